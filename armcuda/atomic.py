@@ -1,58 +1,152 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Writing a file so that it appears whole or not at all, harms no input and leaks none."""
 
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PARTIAL_PATTERN = f".armcuda-{'[0-9a-f]' * 12}.partial*"
+
+
+class _Inputs(NamedTuple):
+    identities: frozenset[tuple[int, int]]  # device and inode, which all names of a file share
+    private: tuple[os.stat_result, ...]  # those that not everybody may read
+
+
+_inputs: ContextVar[_Inputs | None] = ContextVar("inputs", default=None)
+
+
+@contextmanager
+def protecting(inputs: Iterable[str | Path]) -> Iterator[None]:
+    """Within it, nothing written through this module replaces one of these files, or can be read
+    by somebody who may not read them all. A new thread needs `contextvars.copy_context()`."""
+    found = [status for path in inputs if (status := _status(path))]
+    outer = _inputs.get() or _Inputs(frozenset(), ())
+    identities = outer.identities | {(status.st_dev, status.st_ino) for status in found}
+    private = (*outer.private, *(each for each in found if not each.st_mode & stat.S_IROTH))
+    token = _inputs.set(_Inputs(identities, private))
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def refuse_input(target: str | Path) -> None:
+    """The check that every write ends with. Call it early too, to fail before long work."""
+    # realpath also sees through "missing/../input", where the folder is yet to be made.
+    inputs, status = _inputs.get(), _status(os.path.realpath(target))
+    if inputs and status and (status.st_dev, status.st_ino) in inputs.identities:
+        raise ValueError(f"{target} is an input, which is never overwritten: choose another name")
 
 
 @contextmanager
 def written_atomically(path: str | Path) -> Iterator[Path]:
     """Yields a hidden name with the same suffix, and moves that file to `path` on success."""
-    target = Path(path)
-    with scratch_beside(target) as partial:
-        try:
-            yield partial
-            with partial.open("rb") as file:
-                os.fsync(file.fileno())
-        except OSError as error:
-            if error.errno not in _NO_ROOM:
-                raise
-            raise OSError(error.errno, error.strerror, str(target)) from error
-        partial.replace(target)
+    with partial_file(Path(path)) as partial:
+        yield partial
+        publish(partial, Path(path))
 
 
 @contextmanager
-def scratch_beside(target: Path) -> Iterator[Path]:
-    """An empty hidden file, locked so that `remove_leftovers` can tell that its writer lives."""
-    while True:
-        scratch = target.with_name(f".armcuda-{secrets.token_hex(6)}.partial{target.suffix}")
+def partial_file(target: Path, source: Path | None = None) -> Iterator[Path]:
+    """An empty hidden file beside `target`, deleted on leaving unless it was published.
+
+    It is as private as the file that it will replace, and as `source` or else all the inputs.
+    """
+    inputs = _inputs.get()
+    models = [_status(source)] if source else [*(inputs.private if inputs else ())]
+    stem = f".armcuda-{secrets.token_hex(6)}"
+    partial = target.with_name(f"{stem}.partial{target.suffix}")
+    with naming_a_full_disk(target), ExitStack() as cleanup:
         try:
-            file = scratch.open("xb")
+            cleanup.enter_context(locked(_lock_of(partial)))
+            cleanup.callback(partial.unlink, missing_ok=True)
+            group = _lock_of(partial).stat().st_gid  # what a new file in this folder gets
+            partial.touch(0o666 & _allowed([*models, _status(target)], group), exist_ok=False)
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(target)) from None
-        with file:
-            try:
-                with suppress(OSError):  # without locks, nobody takes it for a leftover either
-                    fcntl.flock(file, fcntl.LOCK_EX)
-                if scratch.exists():  # another process may sweep in the instant before the lock
-                    yield scratch
-                    return
-            finally:
-                scratch.unlink(missing_ok=True)
+        yield partial
+
+
+def publish(partial: Path, target: Path) -> None:
+    """Gives a finished file its name. This is the one place where anything is overwritten."""
+    with partial.open("r+b") as file:
+        os.fsync(file.fileno())
+    refuse_input(target)
+    partial.replace(target)
+
+
+@contextmanager
+def naming_a_full_disk(path: str | Path) -> Iterator[None]:
+    """A failed write raises an error with no file name. This adds one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error
+
+
+@contextmanager
+def locked(lock_file: Path, wait: bool = True) -> Iterator[None]:
+    """Excludes other threads and processes. Without `wait`, a held lock is a TimeoutError.
+
+    The lock has a file of its own, as on an SMB share a locked file cannot be opened again.
+    """
+    from filelock import FileLock  # it imports asyncio, which only writers should wait for
+
+    with FileLock(lock_file, blocking=wait, poll_interval=0.005):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # filelock notices that a file it waited for is gone
+                lock_file.unlink()
+
+
+@contextmanager
+def sole_use_of(folder: Path) -> Iterator[None]:
+    """Makes the folder, and refuses at once if another run is using it in this way."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        try:
+            held.enter_context(locked(folder / ".armcuda-run.lock", wait=False))
+        except TimeoutError:
+            raise ValueError(f"another run is writing to {folder}: give -o a new folder") from None
+        remove_leftovers(folder)
+        yield
 
 
 def remove_leftovers(folder: Path) -> None:
-    """Deletes the partial files of writers that were killed."""
+    """Deletes the partial files of writers that were killed, and so hold their lock no more."""
     with suppress(OSError):
-        for partial in folder.glob(f".armcuda-{'[0-9a-f]' * 12}.partial*"):
-            with suppress(OSError), partial.open("r+b") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                partial.unlink()
+        for partial in list(folder.glob(_PARTIAL_PATTERN)):
+            with suppress(OSError), locked(_lock_of(partial), wait=False):
+                if partial != _lock_of(partial):
+                    partial.unlink()
+
+
+def _lock_of(partial: Path) -> Path:
+    return partial.with_name(partial.name.partition(".partial")[0] + ".partial-lock")
+
+
+def _status(path: str | Path) -> os.stat_result | None:
+    with suppress(OSError):
+        return Path(path).stat()
+    return None
+
+
+def _allowed(models: Iterable[os.stat_result | None], group: int) -> int:
+    """The permissions that show a new file in `group` to nobody who cannot read these."""
+    private = [each for each in models if each and not each.st_mode & stat.S_IROTH]
+    if not private:
+        return 0o777
+    shared = all(each.st_mode & stat.S_IRGRP and each.st_gid == group for each in private)
+    return 0o770 if shared else 0o700

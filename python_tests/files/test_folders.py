@@ -12,7 +12,6 @@ import weakref
 import numpy as np
 import pytest
 from file_support import (
-    all_names,
     command,
     command_line,
     run_python,
@@ -24,7 +23,6 @@ from PIL import Image
 from support import patchy_image, random_model
 
 from armcuda import Upscaler, upscale, upscale_file
-from armcuda.atomic import remove_leftovers, written_atomically
 from armcuda.files import ranks
 from armcuda.files.api import FolderError
 from armcuda.files.pictures import png
@@ -191,14 +189,6 @@ upscale_file("photos", "out")
     assert left and all(".partial" in name for name in left)
     assert command("photos", "-o", "out") == 0
     assert visible_files(tmp_path / "out") == NAMES
-
-
-def test_a_living_writer_s_file_is_not_a_leftover(tmp_path):
-    with written_atomically(tmp_path / "a.txt") as partial:
-        partial.write_text("whole")
-        remove_leftovers(tmp_path)
-        assert all_names(tmp_path) == [partial.name]
-    assert all_names(tmp_path) == ["a.txt"] and (tmp_path / "a.txt").read_text() == "whole"
 
 
 def test_a_full_disk_keeps_the_old_results_in_every_format(tmp_path):

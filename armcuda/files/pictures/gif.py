@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyvips
 
-from armcuda.atomic import scratch_beside
+from armcuda.atomic import partial_file
 from armcuda.files.pictures import vips
 from armcuda.files.pictures.picture import Metadata, Picture, whole_delays
 
@@ -28,7 +28,7 @@ def write(picture: Picture, path: Path, quality: int | None) -> None:
     page, animation = picture.pages[0], picture.animation
     width, height = page.size
     # libvips takes an animation as one tall picture, which need not fit in memory.
-    with scratch_beside(path) as spool:
+    with partial_file(path) as spool:
         with spool.open("wb") as file:
             for frame in picture.frames():
                 file.write(np.ascontiguousarray(frame).data)
