@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from fractions import Fraction
 from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
@@ -15,8 +16,9 @@ import numpy as np
 
 from armcuda.files.branch_map import tinted
 from armcuda.files.settings import Settings
-from armcuda.files.sizing import Sizing, show_size
+from armcuda.inference.defaults import Content
 from armcuda.inference.images import Pixels
+from armcuda.inference.sizing import Size, Sizing, show_size
 from armcuda.inference.upscaler import Upscaler
 from armcuda.models.catalogue import DEFAULT_MODEL, DEFAULT_SCALE, open_model, shipped_models
 from armcuda.models.model import Model
@@ -34,7 +36,7 @@ class Models:
         chosen = settings.model
         self._sources = (DEFAULT_MODEL, LOSSY_MODEL) if chosen is None else (chosen, chosen)
         shipped = shipped_models().get(name) if isinstance(name := self._sources[0], str) else None
-        scales: list[int | None] = [settings.scale]
+        scales: list[int | None] = [settings.scale and int(settings.scale)]
         if shipped and settings.scale is None:
             scales = [*shipped] if settings.size else [DEFAULT_SCALE]
         self._upscalers: dict[tuple[bool, int], Upscaler] = {}
@@ -69,9 +71,22 @@ class Models:
                 digest.update(array.tobytes())
         return digest.hexdigest()
 
-    def passes(self, sizing: Sizing, lossy: bool) -> list[Upscaler]:
+    def sizing(
+        self,
+        source: Size,
+        content: Content,
+        aspect: Fraction = Fraction(1),
+        multiple: int = 1,
+        on_its_side: bool = False,
+    ) -> Sizing:
+        return self.settings.target.sizing(source, self.scales, aspect, multiple, on_its_side)
+
+    def passes(self, sizing: Sizing, lossy: bool | Content) -> list[Upscaler]:
         """Only the first pass sees the marks of compression."""
-        return [self._upscalers[lossy and not n, scale] for n, scale in enumerate(sizing.scales)]
+        return [
+            self._upscalers[lossy not in (False, Content.CLEAN) and not n, scale]
+            for n, scale in enumerate(sizing.scales)
+        ]
 
     def still_in_time(
         self, upscaler: Upscaler, deadline_ms: float, pixels: Pixels, out: Pixels | None
@@ -86,10 +101,10 @@ class Models:
         budget = (DEADLINE_AIM * deadline_ms - least) / max(most - least, 1e-9)
         return upscaler(pixels, budget=min(max(budget, 0), 1), out=out)
 
-    def describe(self, sizing: Sizing, lossy: bool) -> str:
+    def describe(self, sizing: Sizing, lossy: bool | Content) -> str:
         steps = []
         for number, scale in enumerate(sizing.scales):
-            source = self._sources[lossy and not number]
+            source = self._sources[lossy not in (False, Content.CLEAN) and not number]
             steps.append(
                 f"{source.graph.backbone if isinstance(source, Model) else source} x{scale}"
             )
@@ -101,7 +116,9 @@ class Models:
 class Enlarger:
     """Serves one file. It keeps the map of the first pixels that it sees, if one is wanted."""
 
-    def __init__(self, models: Models, lossy: bool, on_frame: Callable[[], object]) -> None:
+    def __init__(
+        self, models: Models, lossy: bool | Content, on_frame: Callable[[], object]
+    ) -> None:
         self._models, self._lossy, self._on_frame = models, lossy, on_frame
         self.branch_map: Pixels | None = None
 

@@ -6,14 +6,16 @@ import math
 import re
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 from armcuda.files.formats import named_format
 from armcuda.inference.dial import Dial
+from armcuda.inference.sizing import Target
 from armcuda.models.catalogue import ModelSource
 
-Size = tuple[int, int]  # width, height
+Size = tuple[int, int]
 CODECS = ("h264", "hevc", "av1", "vp9", "prores", "ffv1")
-_CODEC_ALIASES = {"avc": "h264", "x264": "h264", "h265": "hevc", "x265": "hevc", "svtav1": "av1"}
+FIELDS = ("auto", "progressive", "interlaced", "telecine")
 
 
 @dataclass
@@ -24,15 +26,21 @@ class Settings:
     budget: float | None = None
     branch: int | None = None
     deadline_ms: float | None = None
-    scale: int | None = None
-    size: Size | None = None
+    scale: float | None = None
+    size: Any = None
     model: ModelSource | None = None
+    strength: float = 1.0
+    wrap: bool = False
     rule: str | None = None
+    precision: str = "auto"
     format: str | None = None
     quality: int | None = None
     dpi: float | None = None
     codec: str | None = None
     crf: int | None = None
+    preset: str | None = None
+    fields: str = "auto"
+    filter: str | None = None
     start: float | None = None
     duration: float | None = None
     drop_tracks: bool = False
@@ -42,14 +50,16 @@ class Settings:
 
     def __post_init__(self) -> None:
         self.dial = Dial(self.eta, self.budget, self.branch, self.deadline_ms)
-        for first, second in (("scale", "size"), ("quality", "crf")):
-            if getattr(self, first) is not None and getattr(self, second) is not None:
-                raise ValueError(f"give {first} or {second}, not both")
+        self.target = Target.parse(self.scale, self.size)
+        if self.quality is not None and self.crf is not None:
+            raise ValueError("give quality or crf, not both")
+        if self.fields not in FIELDS:
+            raise ValueError(f"fields must be one of {', '.join(FIELDS)}, not {self.fields!r}")
         if self.map and self.deadline_ms is not None:
             raise ValueError("a map needs a fixed dial: give eta, budget or branch, not a deadline")
-        self.size = None if self.size is None else _box(self.size)
+        self.size = self.target.box
         self.format = None if self.format is None else named_format(self.format)
-        self.codec = None if self.codec is None else _codec(self.codec)
+        self.preset = None if self.preset is None else str(self.preset)
         self.start, self.duration = _seconds(self.start), _seconds(self.duration)
         _check("quality", self.quality, Integral, 1, 100)
         _check("crf", self.crf, Integral, 0, 63)
@@ -65,29 +75,20 @@ class Settings:
         """What changes one kind of result, apart from the weights and the format."""
         for_video = [self.codec, self.crf, self.start, self.duration, self.drop_tracks]
         numbers = [*vars(self.dial).values(), self.quality, *(for_video if video else [self.dpi])]
-        return [self.size, self.rule, *(float(n) if isinstance(n, Real) else n for n in numbers)]
+        values = [float(number) if isinstance(number, Real) else number for number in numbers]
+        # These count only when set, so that a record from before they existed still matches.
+        names = ["strength", "wrap", "precision", *(["fields", "filter", "preset"] * video)]
+        changed = [(n, getattr(self, n)) for n in names if getattr(self, n) != getattr(Settings, n)]
+        target = self.target
+        if target.turns or target.scale not in (None, 2, 3, 4):
+            changed.append(("target", target.tag))
+        return [target.box, self.rule, *values, *changed]
 
 
 def _check(name: str, value: float | None, kind: type, lowest: float, highest: float) -> None:
     if value is not None and not (isinstance(value, kind) and lowest <= value <= highest):
         wanted = "a whole number" if kind is Integral else "a number"
         raise ValueError(f"{name} must be {wanted} from {lowest} to {highest}, not {value!r}")
-
-
-def _box(size: Size | str) -> Size:
-    text = "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
-    match = re.fullmatch(r"\s*0*([1-9]\d*)\s*[xX*\u00d7]\s*0*([1-9]\d*)\s*", text)
-    if match is None:
-        raise ValueError(f"size must be a width and a height, such as 1920x1080, not {size!r}")
-    return int(match[1]), int(match[2])
-
-
-def _codec(name: str) -> str:
-    bare = name.lower().replace(".", "").removeprefix("libvpx-").removeprefix("lib")
-    codec = _CODEC_ALIASES.get(bare, bare)
-    if codec not in CODECS:
-        raise ValueError(f"codec must be one of {', '.join(CODECS)}, not {name!r}")
-    return codec
 
 
 def _seconds(time: float | str | None) -> float | None:

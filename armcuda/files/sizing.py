@@ -4,24 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations_with_replacement
 
 from armcuda.files.settings import Size
 from armcuda.inference.images import check_output_size
-
-
-@dataclass(frozen=True)
-class Sizing:
-    source: Size
-    scales: tuple[int, ...]  # one for each pass through a network
-    result: Size
-
-    @property
-    def enlarged(self) -> Size:
-        """After the networks and before the reduction."""
-        return self.source[0] * math.prod(self.scales), self.source[1] * math.prod(self.scales)
+from armcuda.inference.sizing import Sizing as Sizing
 
 
 def choose_sizing(

@@ -17,6 +17,7 @@ MAX_OUTPUT_SIDE = 2**20
 FLOAT_RANGE = (-0.5, 1.5)
 
 Pixels = Any  # a numpy array or a torch tensor; naming the latter would import torch
+Shape = tuple[int, int]  # height, width
 NativeImage = tuple[int, int, tuple[int, ...], tuple[int, ...]]
 
 
@@ -35,6 +36,10 @@ class Image:
 
     pixels: Pixels
     bgr: bool = False
+
+    @property
+    def shape(self) -> Shape:
+        return self.pixels.shape[0], self.pixels.shape[1]
 
     @property
     def size(self) -> tuple[int, int]:

@@ -138,6 +138,14 @@ class Upscaler:
 
         return Stream(self, Dial(eta, budget, branch, deadline_ms))
 
+    def edge_scores(self, image: Pixels) -> Scores:
+        """The score that routes each patch of one image."""
+        images.check_input(image, self.scale)
+        placed = self._placement.place(image)
+        engine = self._placement.engine(placed)
+        (one,) = self._checked_images(engine, placed, check=True)
+        return self._scores(engine, visible_colour(one, self.model) if one.has_alpha else one)
+
     def device_for(self, image: Pixels) -> str:
         """Where this image would run."""
         return self._placement.device_for(image)
