@@ -15,7 +15,7 @@ from harness import frames, runner, time_in_turns
 from peers import best_peers
 
 from armcuda import Upscaler
-from armcuda.evaluation.calibration import distinct_etas, outcome
+from armcuda.calibration.tables import distinct_etas, outcome
 from armcuda.models.catalogue import open_model
 from armcuda.models.model import Model
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 from peers import best_peers
 
 from armcuda import Upscaler
-from armcuda.evaluation.calibration import outcome
+from armcuda.calibration.tables import outcome
 from armcuda.models.catalogue import shipped_models
 
 ETAS = (0, 0.25, 0.6, 1.5, 4, 10, math.inf)

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from armcuda import Upscaler
-from armcuda.evaluation.inputs import Inputs
-from armcuda.evaluation.machine import Machine
-from armcuda.evaluation.survey import Survey, survey
+from armcuda.calibration.machine import Machine
+from armcuda.calibration.survey import Survey, survey
+from armcuda.data.inputs import Inputs
 from armcuda.inference.cpu_engine import CpuEngine, default_threads, instruction_set
 from armcuda.models.catalogue import open_model
 from armcuda.models.model import Model

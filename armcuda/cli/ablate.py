@@ -9,22 +9,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from armcuda.atomic import written_atomically
+from armcuda.atomic import protecting, written_atomically
 from armcuda.cli import research_options as options
 from armcuda.cli.options import add_machine_options
+from armcuda.data.folders import PictureFolder, printable
+from armcuda.data.inputs import Inputs
 from armcuda.evaluation.ablations import presentation
 from armcuda.evaluation.ablations.bench import USUAL, Bench
 from armcuda.evaluation.ablations.routing import ablate_routing
 from armcuda.evaluation.ablations.training import SHORT, ablate_training
-from armcuda.evaluation.inputs import Inputs
 from armcuda.models.catalogue import DEFAULT_MODEL
 from armcuda.models.model import Model
 from armcuda.models.tables import OPERATORS
 from armcuda.networks.backbones import BACKBONES
 from armcuda.training.checkpoint import open_trained
 from armcuda.training.crops import CropSource
-from armcuda.training.pictures import PictureFolder, printable
-from armcuda.training.processes import team_on, training_device
+from armcuda.training.processes import ranks_on, training_device
 
 _RECIPE_OPTIONS = {"steps": int, "rate": float, "batch": int, "patch": int}
 
@@ -62,26 +62,30 @@ def run(arguments: argparse.Namespace) -> int:
     inputs = Inputs(seed=arguments.seed)
     valid, test = (inputs.folder(path, scale) for path in (arguments.valid, arguments.test))
     pictures = PictureFolder(arguments.data, scale, recipe.patch, "train")
-    options.prepare_output(folder / "results.json", (".json",))
+    with protecting([*pictures.files, *valid.files, *test.files, *sources]):
+        options.prepare_output(folder / "results.json", (".json",))
 
-    results: dict[str, Any] = {"scale": scale, "seed": inputs.seed, "routing": []}
-    for number, (source, model) in enumerate(zip(sources, models, strict=True), 1):
-        bench = Bench.of(model, valid, test, OPERATORS, machine)
-        routing, name = ablate_routing(bench), Path(source).name
-        print(f"{printable(name)} x{scale}\n\n{presentation.routing_tables(routing)}\n", flush=True)
-        presentation.plot_routing(folder / f"routing-{number}.png", routing, bench, name)
-        results["routing"].append({"model": name, **asdict(routing)})
+        results: dict[str, Any] = {"scale": scale, "seed": inputs.seed, "routing": []}
+        for number, (source, model) in enumerate(zip(sources, models, strict=True), 1):
+            bench = Bench.of(model, valid, test, OPERATORS, machine)
+            routing, name = ablate_routing(bench), Path(source).name
+            print(
+                f"{printable(name)} x{scale}\n\n{presentation.routing_tables(routing)}\n",
+                flush=True,
+            )
+            presentation.plot_routing(folder / f"routing-{number}.png", routing, bench, name)
+            results["routing"].append({"model": name, **asdict(routing)})
 
-    def bench_of(model: Model) -> Bench:
-        return Bench.of(model, valid, test, [USUAL.operator], machine)
+        def bench_of(model: Model) -> Bench:
+            return Bench.of(model, valid, test, [USUAL.operator], machine)
 
-    with team_on(device), closing(CropSource(pictures, recipe, False, folder)) as crops:
-        training = ablate_training(
-            arguments.backbone, scale, recipe, crops, inputs.seed, device, bench_of
-        )
-    print(f"{training.backbone} x{scale}, {recipe.steps:,} steps a run\n")
-    print(presentation.training_tables(training))
-    presentation.plot_training(folder / "training.png", training)
-    with written_atomically(folder / "results.json") as partial:
-        partial.write_text(json.dumps(results | {"training": asdict(training)}), "utf-8")
+        with ranks_on(device), closing(CropSource(pictures, recipe, inputs, folder)) as crops:
+            training = ablate_training(
+                arguments.backbone, scale, recipe, crops, inputs.seed, device, bench_of
+            )
+        print(f"{training.backbone} x{scale}, {recipe.steps:,} steps a run\n")
+        print(presentation.training_tables(training))
+        presentation.plot_training(folder / "training.png", training)
+        with written_atomically(folder / "results.json") as partial:
+            partial.write_text(json.dumps(results | {"training": asdict(training)}), "utf-8")
     return 0

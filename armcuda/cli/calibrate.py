@@ -7,16 +7,20 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
+from armcuda.atomic import protecting
+from armcuda.calibration.calibrate import calibrate, made_for_looks
+from armcuda.calibration.plot import plot_tables
+from armcuda.calibration.survey import Survey
+from armcuda.calibration.tables import Binning, outcome
 from armcuda.cli import research_options as options
 from armcuda.cli.options import add_machine_options
-from armcuda.evaluation.calibration import Layout, calibrate, outcome
-from armcuda.evaluation.inputs import Inputs
+from armcuda.data.damage import damage_in
+from armcuda.data.folders import printable
+from armcuda.data.inputs import Inputs
 from armcuda.evaluation.report import aligned
-from armcuda.evaluation.survey import Survey
 from armcuda.models.model import Model
 from armcuda.models.tables import OPERATORS, PATCHES
 from armcuda.training.checkpoint import is_checkpoint, open_trained
-from armcuda.training.pictures import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,11 +37,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--patch", type=int, choices=PATCHES, help="a patch's side (default: the model's, else 32)"
     )
+    options.add_damage_options(parser, "as the model was trained")
     parser.add_argument(
-        "--degrade",
-        action=argparse.BooleanOptionalAction,
-        help="use compressed and noisy inputs (default: if the model was trained on them)",
+        "--no-degrade", action="store_const", const="none", dest="damage", help="is --damage none"
     )
+    parser.add_argument(
+        "--target",
+        choices=("truth", "widest"),
+        help="what counts as right (default: truth, but widest for a community or taught model)",
+    )
+    options.add_teacher_options(parser, "the model that taught it, to measure as training did")
     parser.add_argument("--seed", type=int, default=0, help="of the damage (default: 0)")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the tables and patches")
     add_machine_options(parser)
@@ -47,26 +56,31 @@ def run(arguments: argparse.Namespace) -> int:
     machine = options.machine_from(arguments)
     model = open_trained(arguments.model, arguments.scale)
     tables = model.tables
-    layout = Layout(tables.bins[2], tables.operator, tables.patch) if tables else Layout()
-    given = {name: getattr(arguments, name) for name in vars(layout)}
-    layout = replace(layout, **{name: value for name, value in given.items() if value is not None})
-    degraded = model.training.get("degrade") if arguments.degrade is None else arguments.degrade
-    inputs = Inputs(bool(degraded), seed=arguments.seed)
+    binning = Binning(tables.bins[2], tables.operator, tables.patch) if tables else Binning()
+    binning = replace(binning, **options.given(arguments, vars(binning)))
+    teacher = options.teacher_from(arguments, machine, model.training)
+    if teacher and arguments.target:
+        raise ValueError("--teacher makes the target: leave --target out")
+    target = arguments.target or ("widest" if made_for_looks(model) and not teacher else "truth")
+    damage = arguments.damage or damage_in(model.training)
+    inputs = Inputs(damage, seed=arguments.seed, teacher=teacher)
     pictures = inputs.folder(arguments.data, model.scale)
     if is_checkpoint(arguments.output):
         raise ValueError(f"{arguments.output} is a training checkpoint: give -o another name")
-    options.prepare_output(arguments.output, (".safetensors",))
-    if arguments.plot:
-        options.prepare_output(arguments.plot, options.PLOT_SUFFIXES)
 
-    model, surveyed = calibrate(model, pictures, inputs, layout, machine)
-    model.save(arguments.output)
-    print(summary(model, surveyed, arguments.output))
-    if arguments.plot:
-        from armcuda.evaluation.plots import plot_tables
-
-        title = f"{model.graph.backbone} x{model.scale} on {arguments.data.resolve().name}"
-        plot_tables(arguments.plot, model, surveyed, title)
+    # A model file of ours may be calibrated in place.
+    in_place = arguments.output.resolve() == Path(arguments.model).resolve()
+    read = [arguments.teacher, None if in_place else arguments.model]
+    with protecting([*pictures.files, *filter(None, read)]):
+        options.prepare_output(arguments.output, (".safetensors",))
+        if arguments.plot:
+            options.prepare_output(arguments.plot, options.PLOT_SUFFIXES)
+        model, surveyed = calibrate(model, pictures, inputs, binning, machine, target == "widest")
+        model.save(arguments.output)
+        print(summary(model, surveyed, arguments.output))
+        if arguments.plot:
+            title = f"{model.graph.backbone} x{model.scale} on {arguments.data.resolve().name}"
+            plot_tables(arguments.plot, model, surveyed, title)
     return 0
 
 
@@ -81,5 +95,6 @@ def summary(model: Model, surveyed: Survey, path: Path) -> str:
     return (
         f"wrote {printable(path)}: {tables.bins[2]} bins of {tables.operator} scores from "
         f"{tables.low:.1f} to {tables.high:.1f}, over {patches} "
-        f"patches of {tables.patch} pixels, with {model.context} of context\n{aligned(rows)}"
+        f"patches of {tables.patch} pixels, with {model.context} of context, against the "
+        f"{model.training['calibration']['target']}\n{aligned(rows)}"
     )

@@ -5,16 +5,19 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from armcuda.atomic import protecting
 from armcuda.cli import research_options as options
 from armcuda.cli.options import add_machine_options, add_rule_option
+from armcuda.data.folders import PictureFolder, printable
+from armcuda.data.inputs import Inputs
 from armcuda.evaluation import report
-from armcuda.evaluation.inputs import DAMAGE_DRAWS, Inputs
 from armcuda.evaluation.measurement import measure
-from armcuda.evaluation.protocols import PROTOCOLS
+from armcuda.evaluation.plots import plot_measurements
+from armcuda.evaluation.protocols import PROTOCOLS, Protocol
+from armcuda.evaluation.sheets import save_sheet, sheet_path
 from armcuda.inference.dial import Dial
 from armcuda.models.catalogue import DEFAULT_MODEL
 from armcuda.training.checkpoint import open_trained
-from armcuda.training.pictures import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,11 +52,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     damage = parser.add_mutually_exclusive_group()
     damage.add_argument("--jpeg", type=int, metavar="QUALITY", help="save the inputs as JPEG first")
-    damage.add_argument("--degrade", action="store_true", help="damage them as training does")
+    options.add_damage_options(damage, "none")
+    options.add_teacher_options(parser, "measure against this model's results, as training does")
     parser.add_argument("--seed", type=int, default=0, help="of the damage (default: 0)")
     parser.add_argument("--each", action="store_true", help="list each picture's gain over bicubic")
     parser.add_argument("--json", action="store_true", help="print JSON and no table")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw PSNR against cost and time")
+    parser.add_argument(
+        "--save", type=Path, metavar="DIR", help="write a sheet of crops for each picture"
+    )
     add_rule_option(parser)
     add_machine_options(parser)
 
@@ -62,41 +69,52 @@ def run(arguments: argparse.Namespace) -> int:
     machine = options.machine_from(arguments)
     model = open_trained(arguments.model, arguments.scale)
     protocol = PROTOCOLS[arguments.protocol](model, arguments.rule, machine)
-    rule, planner = protocol.upscaler.rule, protocol.upscaler.planner
+    upscaler = protocol.upscaler
     asked = [
-        Dial(eta=planner.tables.default_eta[rule]) if dial == Dial() else dial
-        for dial in arguments.dials or [Dial()]
+        Dial(eta=upscaler.planner.tables.default_eta[upscaler.rule]) if dial == Dial() else dial
+        for dial in arguments.dials or [Dial() if model.tables else report.WIDEST]
     ]
-    inputs = Inputs(arguments.degrade, arguments.jpeg, arguments.seed)
+    teacher = options.teacher_from(arguments, machine, model.training)
+    inputs = Inputs(arguments.damage or "none", arguments.jpeg, arguments.seed, teacher)
     pictures = inputs.folder(arguments.data, model.scale, protocol.smallest_input)
-    if arguments.plot:
-        options.prepare_output(arguments.plot, options.PLOT_SUFFIXES)
+    with protecting([*pictures.files, *filter(None, (arguments.model, arguments.teacher))]):
+        if arguments.plot:
+            options.prepare_output(arguments.plot, options.PLOT_SUFFIXES)
+        if arguments.save:
+            options.prepare_output(sheet_path(arguments.save, "any"), (".png",))
+        _report(arguments, protocol, pictures, inputs, asked)
+        if arguments.save:
+            narrower = [Dial(branch=branch) for branch in range(1, model.graph.branches - 1)]
+            shown = asked if arguments.dials else [*narrower, report.WIDEST, *asked]
+            for example in pictures.with_progress("drawing"):
+                save_sheet(arguments.save, example, protocol, inputs, shown)
+    return 0
 
-    dials = asked
+
+def _report(
+    arguments: argparse.Namespace,
+    protocol: Protocol,
+    pictures: PictureFolder,
+    inputs: Inputs,
+    asked: list[Dial],
+) -> None:
+    dials, rule, scale = asked, protocol.upscaler.rule, protocol.upscaler.scale
     if arguments.plot or not arguments.json:
         dials = [report.BICUBIC, *(dial for dial in asked if dial != report.WIDEST), report.WIDEST]
     measured = measure(protocol, pictures.with_progress("evaluating"), inputs, dials)
     first, *others = rows = list(measured.values())
-    title = f"{Path(arguments.model).name} x{model.scale} on {arguments.data.resolve().name}"
+    title = f"{Path(arguments.model).name} x{scale} on {arguments.data.resolve().name}"
     if arguments.json:
         print(report.as_json([measured[dial] for dial in asked], rule))
     else:
         print(
-            f"{printable(title)}: {len(first.images)} pictures, "
-            f"{_describe(inputs, pictures.paired)}, rule {rule}, protocol {arguments.protocol}"
+            printable(
+                f"{title}: {len(first.images)} pictures, {inputs.describe(pictures)}, "
+                f"rule {rule}, protocol {arguments.protocol}"
+            )
         )
         print(report.summary_table(rows))
         if arguments.each:
             print(f"\n{report.gain_table(first, others)}")
     if arguments.plot:
-        from armcuda.evaluation.plots import plot_measurements
-
         plot_measurements(arguments.plot, rows, title)
-    return 0
-
-
-def _describe(inputs: Inputs, paired: bool) -> str:
-    if inputs.degraded:
-        return f"{DAMAGE_DRAWS} degraded inputs each"
-    source = "the folder's inputs" if paired else "bicubic inputs"
-    return source if inputs.jpeg is None else f"{source} as JPEG {inputs.jpeg}"

@@ -6,9 +6,9 @@ import argparse
 from pathlib import Path
 
 from armcuda.cli import research_options as options
+from armcuda.data.folders import printable
 from armcuda.export import export_onnx
 from armcuda.training.checkpoint import open_trained
-from armcuda.training.pictures import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import argparse
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from armcuda.evaluation.machine import Machine
+from armcuda.atomic import refuse_input
+from armcuda.calibration.machine import Machine
+from armcuda.data.damage import DAMAGES
+from armcuda.data.teacher import TRUTH_SHARE, Teacher
+from armcuda.models.catalogue import DEFAULT_SCALE
 from armcuda.networks.graph import SCALES
+from armcuda.training.checkpoint import open_trained
+from armcuda.training.warm_start import start_name
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 MODEL_HELP = "a shipped name, a model file, a training checkpoint or an ARM authors' .pth"
@@ -18,6 +26,51 @@ DATA_HELP = "a folder of pictures, or one of HR and LR folders as DIV2K lays the
 
 def add_scale_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scale", type=int, choices=SCALES, help="of a shipped model (default: 4)")
+
+
+def add_damage_options(parser: argparse._ActionsContainer, default: str) -> None:
+    parser.add_argument("--damage", choices=DAMAGES, help=f"of the inputs (default: {default})")
+    parser.add_argument(
+        "--degrade", action="store_const", const="light", dest="damage", help="is --damage light"
+    )
+
+
+def add_teacher_options(parser: argparse.ArgumentParser, meaning: str) -> None:
+    group = parser.add_argument_group("teacher")
+    group.add_argument("--teacher", metavar="MODEL", help=meaning)
+    group.add_argument(
+        "--truth-share",
+        type=float,
+        metavar="S",
+        help=f"the true picture's share in the target (default: {TRUTH_SHARE}, or as trained)",
+    )
+    group.add_argument(
+        "--clean-truth-share",
+        type=float,
+        metavar="S",
+        help="the same for nearly clean inputs (default: as --truth-share)",
+    )
+
+
+def teacher_from(
+    arguments: argparse.Namespace, machine: Machine, trained: Mapping[str, Any] | None = None
+) -> Teacher | None:
+    """`trained` is a student's record, whose shares are the defaults."""
+    shares = given(arguments, ("truth_share", "clean_truth_share"))
+    if arguments.teacher is None:
+        if shares:
+            raise ValueError("a share of the truth needs --teacher")
+        return None
+    if "truth_share" not in shares:
+        shares = {"truth_share": TRUTH_SHARE, **(trained or {}), **shares}
+    share, name = shares["truth_share"], start_name(arguments.teacher, DEFAULT_SCALE)
+    upscaler = machine.upscaler(open_trained(arguments.teacher))
+    return Teacher(name, upscaler, share, shares.get("clean_truth_share", share))
+
+
+def given(arguments: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    """Those of the options that the command line has."""
+    return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
 def machine_from(arguments: argparse.Namespace) -> Machine:
@@ -33,6 +86,7 @@ def prepare_output(path: Path, suffixes: tuple[str, ...]) -> None:
     """Makes the file's folder, and refuses now what would fail once the work is done."""
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise ValueError(f"{path} must be a file whose name ends in {' or '.join(suffixes)}")
+    refuse_input(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path.parent, os.W_OK):
         raise PermissionError(f"cannot write in {path.parent}")

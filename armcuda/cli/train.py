@@ -4,29 +4,21 @@ from __future__ import annotations
 
 import argparse
 import re
-import sys
 from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from armcuda.cli import research_options as options
 from armcuda.cli.calibrate import summary
 from armcuda.cli.options import add_machine_options
-from armcuda.evaluation.calibration import Layout, calibrate
-from armcuda.evaluation.inputs import Inputs
-from armcuda.evaluation.machine import Machine
+from armcuda.data.folders import MODEL_FILE
+from armcuda.data.inputs import Inputs
 from armcuda.models.catalogue import DEFAULT_SCALE
-from armcuda.models.model import Model
 from armcuda.networks.backbones import BACKBONES, backbone_graph
 from armcuda.networks.graph import SCALES
-from armcuda.networks.supernet import Supernet
-from armcuda.training.checkpoint import MODEL_FILE, Checkpoint
-from armcuda.training.pictures import PictureFolder, printable
-from armcuda.training.processes import PRECISIONS, default_precision, team_on, training_device
+from armcuda.training.pipeline import train_and_calibrate
+from armcuda.training.processes import PRECISIONS, training_device
 from armcuda.training.recipes import RECIPES, default_steps, recipe_for
-from armcuda.training.run import Job, train
-from armcuda.training.validation import Validation
+from armcuda.training.run import RunSettings
 
 _RECIPE_OPTIONS = {
     "steps": (int, "default: 10,000, or 1,000 for networks as heavy as carn"),
@@ -35,6 +27,9 @@ _RECIPE_OPTIONS = {
     "patch": (int, "the side of an input crop"),
     "power": (float, "a width is drawn in proportion to its FLOPs to this power"),
     "contrast": (float, "how much larger the first layer's detail filters start and step"),
+    "reuse": (int, "how many steps each crop serves"),
+    "graphics": (float, "the share of crops that are drawn text, line art and interfaces"),
+    "mentor": (float, "the widest width's share in the target of the others"),
 }
 
 
@@ -50,20 +45,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, required=True, metavar="DIR", help="a run there is resumed"
     )
     parser.add_argument(
-        "--backbone", default="plain", help=f"{', '.join(BACKBONES)}, or file.py:function"
+        "--backbone",
+        help=f"{', '.join(BACKBONES)}, or file.py:function (default: plain; restore if taught)",
     )
-    parser.add_argument("--scale", type=int, choices=SCALES, default=DEFAULT_SCALE)
+    parser.add_argument("--scale", type=int, choices=SCALES, help="default: 4, or the teacher's")
     parser.add_argument("--widths", type=widths, nargs="+", help="such as 8 16 32, or 8,16,32")
     recipe = parser.add_argument_group("recipe", "each option overrides the recipe's own value")
     recipe.add_argument(
-        "--recipe", choices=RECIPES, help="default: fast for plain and your own, else paper"
+        "--recipe",
+        choices=RECIPES,
+        help="default: distil if taught, paper for the published backbones, else fast",
     )
     for name, (kind, meaning) in _RECIPE_OPTIONS.items():
         recipe.add_argument(f"--{name}", type=kind, help=meaning)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--degrade", action="store_true", help="train and calibrate on compressed and noisy input"
-    )
+    options.add_damage_options(parser, "none, or heavy if taught")
+    options.add_teacher_options(parser, "a model whose results are the target")
     parser.add_argument("--start-from", metavar="MODEL", help=options.MODEL_HELP)
     parser.add_argument(
         "--precision", choices=PRECISIONS, help="default: fp32 on a CPU, mixed on a GPU"
@@ -80,66 +77,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     device = training_device(arguments.device)
     machine = replace(options.machine_from(arguments), device=str(device))
-    inputs = Inputs(arguments.degrade, seed=arguments.seed)
-    job = _job(arguments, machine)
-    job = replace(job, precision=arguments.precision or default_precision(device))
-    graph, recipe, folder = job.graph, job.recipe, arguments.output
-    save_every = arguments.save_every
-    if save_every is None:
-        save_every = min(max(recipe.steps // 10, 50), 1000)
-    if save_every < 1:
-        raise ValueError(f"--save-every must be positive, not {save_every}")
-    pictures = PictureFolder(arguments.data, graph.scale, recipe.patch, "train", job.degrade)
-
-    with team_on(device) as team:
-        validation = None
-        if team.leads:
-            valid = inputs.folder(arguments.valid, graph.scale)
-            validation = Validation(valid, inputs, machine)
-            print(_announcement(job, pictures, str(device)), file=sys.stderr)
-        checkpoint = train(job, pictures, validation, folder, team, save_every)
-    path = folder / MODEL_FILE
-    if team.leads and _holds(path, checkpoint):
-        # It may have been calibrated anew since.
-        print(f"{printable(path)} is finished, and stays as it is")
-    elif team.leads:
-        model, surveyed = calibrate(checkpoint.model(), valid, inputs, Layout(), machine)
-        model.save(path)
-        print(summary(model, surveyed, path))
-    return 0
-
-
-def _holds(path: Path, checkpoint: Checkpoint) -> bool:
-    try:
-        weights = Model.load(path).weights
-    except (OSError, ValueError):
-        return False
-    final = checkpoint.weights
-    return weights.keys() == final.keys() and all(
-        np.array_equal(weights[n], final[n]) for n in final
-    )
-
-
-def _job(arguments: argparse.Namespace, machine: Machine) -> Job:
+    teacher = options.teacher_from(arguments, machine)
+    backbone = arguments.backbone or ("restore" if teacher else "plain")
+    scale = arguments.scale or (teacher.upscaler.scale if teacher else DEFAULT_SCALE)
     widths = sorted(width for group in arguments.widths or () for width in group)
     try:
-        graph = backbone_graph(arguments.backbone, arguments.scale, widths)
+        graph = backbone_graph(backbone, scale, widths)
     except (TypeError, NameError, AttributeError, SyntaxError, ImportError) as error:
-        raise ValueError(f"backbone {arguments.backbone} failed: {error!r}") from error
-    # A missing device or engine is named now, and not at the first validation.
-    machine.upscaler(Model(graph, Supernet(graph).export_weights(), 0))
-    given = {name: getattr(arguments, name) for name in _RECIPE_OPTIONS}
-    changes = {name: value for name, value in given.items() if value is not None}
-    recipe = recipe_for(arguments.backbone, arguments.recipe)
-    recipe = replace(recipe, **{"steps": default_steps(graph), **changes})
-    return Job(graph, recipe, arguments.seed, arguments.degrade, start_from=arguments.start_from)
-
-
-def _announcement(job: Job, pictures: PictureFolder, device: str) -> str:
-    graph, recipe = job.graph, job.recipe
-    inputs = "degraded" if job.degrade else "paired" if pictures.paired else "bicubic"
-    return printable(
-        f"{graph.backbone} x{graph.scale} at widths {', '.join(map(str, graph.widths))}: "
-        f"{recipe.steps:,} steps of the {recipe.name} recipe in {job.precision} on {device}, "
-        f"{len(pictures.paths)} pictures with {inputs} inputs"
+        raise ValueError(f"backbone {backbone} failed: {error!r}") from error
+    recipe = recipe_for(backbone, arguments.recipe or ("distil" if teacher else None))
+    recipe = replace(recipe, steps=default_steps(graph))
+    recipe = replace(recipe, **options.given(arguments, _RECIPE_OPTIONS))
+    damage = arguments.damage or ("heavy" if teacher else "none")
+    inputs = Inputs(
+        damage, seed=arguments.seed, teacher=teacher, grey=getattr(graph, "channels", 3) == 1
     )
+    settings = RunSettings(graph, recipe, inputs, arguments.precision, arguments.start_from)
+
+    finished = train_and_calibrate(
+        settings, arguments.data, arguments.valid, arguments.output, machine, arguments.save_every
+    )
+    if finished:
+        print(summary(*finished, arguments.output / MODEL_FILE))
+    return 0

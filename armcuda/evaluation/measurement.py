@@ -7,13 +7,13 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from armcuda.evaluation.inputs import Inputs
-from armcuda.evaluation.metrics import luma, psnr, shave, ssim
+from armcuda.data.folders import Example
+from armcuda.data.inputs import Inputs
+from armcuda.data.metrics import luma, psnr, shave, ssim
+from armcuda.data.reduction import Levels
 from armcuda.evaluation.protocols import Protocol
 from armcuda.inference.dial import Dial
 from armcuda.networks.costs import paper_flops
-from armcuda.training.pictures import Example
-from armcuda.training.reduction import Pixels
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ def measure(
     for dial in measurements:
         protocol.run(np.zeros((protocol.smallest_input,) * 2 + (3,), np.uint8), dial)
     for example in examples:
-        smalls = list(inputs.of(example, protocol.upscaler.scale))
+        pairs = list(inputs.of(example, protocol.upscaler.scale))
         for dial, measurement in measurements.items():
-            draws = [_figures(protocol, small, example.truth, dial) for small in smalls]
+            draws = [_figures(protocol, pair.small, pair.target, dial) for pair in pairs]
             measurement.images[example.name] = combine(draws)
     return measurements
 
@@ -64,7 +64,7 @@ def combine(parts: Sequence[Figures]) -> Figures:
     return Figures(**means, flops=float(flops), counts=counts.sum(0).tolist())
 
 
-def _figures(protocol: Protocol, small: Pixels, truth: Pixels, dial: Dial) -> Figures:
+def _figures(protocol: Protocol, small: Levels, truth: Levels, dial: Dial) -> Figures:
     graph = protocol.upscaler.model.graph
     run = protocol.run(small, dial)
     height, width = run.result.shape[:2]

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from armcuda.evaluation.inputs import SMALLEST_INPUT
-from armcuda.evaluation.machine import Machine, edge_scores, with_blank_tables
+from armcuda.calibration.machine import Machine, with_blank_tables
+from armcuda.data.inputs import SMALLEST_INPUT
+from armcuda.data.reduction import Levels
 from armcuda.inference.dial import Dial
 from armcuda.inference.planning import Branches
 from armcuda.models.model import Model
 from armcuda.networks.costs import PAPER_PATCH, paper_flops
-from armcuda.training.reduction import Pixels
 
 PAPER_STRIDE = 28
 
 
 @dataclass(frozen=True)
 class Run:
-    result: Pixels  # from the top left; it may leave out the right and the bottom
+    result: Levels  # from the top left; it may leave out the right and the bottom
     branches: Branches
     cost: float
     seconds: float
@@ -33,7 +33,7 @@ class WholePictures:
     def __init__(self, model: Model, rule: str | None, machine: Machine) -> None:
         self.upscaler = machine.upscaler(model, rule)
 
-    def run(self, small: Pixels, dial: Dial) -> Run:
+    def run(self, small: Levels, dial: Dial) -> Run:
         plan = self.upscaler.plan(small, dial.eta, budget=dial.budget, branch=dial.branch)
         start = time.perf_counter()
         result = self.upscaler(small, dial.eta, budget=dial.budget, branch=dial.branch)
@@ -52,7 +52,7 @@ class PaperPatches:
         flops = [paper_flops(model.graph, branch) for branch in range(model.graph.branches)]
         self._shares = [count / flops[-1] for count in flops]
 
-    def run(self, small: Pixels, dial: Dial) -> Run:
+    def run(self, small: Levels, dial: Dial) -> Run:
         start = time.perf_counter()
         windows = sliding_window_view(small, (PAPER_PATCH, PAPER_PATCH, 3))
         patches = windows[::PAPER_STRIDE, ::PAPER_STRIDE, 0]
@@ -70,7 +70,7 @@ class PaperPatches:
         work = np.take(self.upscaler.model.costs, branches).sum() * side**2 / (height * width)
         return Run(result, branches, float(work), time.perf_counter() - start)
 
-    def _route(self, patches: Pixels, dial: Dial) -> Branches:
+    def _route(self, patches: Levels, dial: Dial) -> Branches:
         rows, columns = patches.shape[:2]
         if dial.budget is not None:
             raise ValueError("the paper's protocol has no budget: give --eta or --branch")
@@ -79,7 +79,7 @@ class PaperPatches:
             return np.full((rows, columns), branch, np.uint8)
         side_by_side = patches.swapaxes(1, 2).reshape(rows * PAPER_PATCH, -1, 3)
         tables = self.upscaler.planner.tables
-        bins = tables.bin_of(edge_scores(self._scorer, side_by_side))
+        bins = tables.bin_of(self._scorer.edge_scores(side_by_side))
         return tables.branch_of_bin(self.upscaler.rule, dial.eta, self._shares)[bins]
 
 

@@ -9,9 +9,9 @@ from dataclasses import asdict
 
 import numpy as np
 
+from armcuda.data.folders import printable
 from armcuda.evaluation.measurement import Measurement
 from armcuda.inference.dial import Dial
-from armcuda.training.pictures import printable
 
 BICUBIC, WIDEST = Dial(branch=0), Dial(branch=-1)
 

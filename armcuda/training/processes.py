@@ -16,7 +16,9 @@ PRECISIONS = ("fp32", *HALF_TYPES)
 
 
 @dataclass(frozen=True)
-class Team:
+class Ranks:
+    """This process's place among those that train together."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -60,15 +62,15 @@ def default_precision(device: torch.device) -> str:
 
 
 @contextmanager
-def team_on(device: torch.device) -> Iterator[Team]:
+def ranks_on(device: torch.device) -> Iterator[Ranks]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
         torch.backends.cudnn.deterministic = True
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(device)
+        yield Ranks(device)
         return
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield Team(device, dist.get_rank(), dist.get_world_size())
+        yield Ranks(device, dist.get_rank(), dist.get_world_size())
     finally:
         dist.destroy_process_group()

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from armcuda.networks.costs import multiply_adds
 from armcuda.networks.graph import Graph
 
+MOST_REUSE = 32  # the crops kept in memory grow with it
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -23,11 +25,20 @@ class Recipe:
     candidates: int  # each crop is the most detailed of this many
     shuffle_colours: bool
     contrast: float = 1.0  # see `optimizers.raise_contrast`
+    reuse: int = 1  # how many steps each crop serves
+    graphics: float = 0.0  # the share of crops that are drawn
+    # Above 0, the widest width trains in every step, and is this share of the others' target.
+    mentor: float = 0.0
 
     def __post_init__(self) -> None:
-        for field in ("steps", "batch", "patch", "rate", "contrast"):
+        for field in ("steps", "batch", "patch", "rate", "contrast", "reuse"):
             if not 0 < getattr(self, field) < math.inf:
                 raise ValueError(f"{field} must be positive, not {getattr(self, field)}")
+        for field in ("graphics", "mentor"):
+            if not 0 <= getattr(self, field) <= 1:
+                raise ValueError(f"{field} is a share from 0 to 1, not {getattr(self, field)}")
+        if self.reuse > MOST_REUSE:
+            raise ValueError(f"reuse must be at most {MOST_REUSE}, not {self.reuse}")
         if self.contrast != 1 and self.optimizer != "muon":
             raise ValueError(f"contrast needs Muon, and the {self.name} recipe uses Adam")
         if not abs(self.power) <= 16:
@@ -44,7 +55,9 @@ class Recipe:
 PAPER = Recipe("paper", 2_000_000, 16, 32, "adam", 2e-4, "cosine", "l1", 2.0, 1, False)
 FAST = Recipe("fast", 10_000, 12, 40, "muon", 0.01, "linear", "rms", 0.5, 2, True)
 POLISH = replace(FAST, name="polish", rate=0.004, loss="luma", shuffle_colours=False)
-RECIPES = {recipe.name: recipe for recipe in (PAPER, FAST, POLISH)}
+REFINE = replace(POLISH, name="refine", reuse=4, graphics=0.1, mentor=0.5)
+DISTIL = replace(REFINE, name="distil", batch=8, patch=48, rate=0.008, loss="rms", reuse=8)
+RECIPES = {recipe.name: recipe for recipe in (PAPER, FAST, POLISH, REFINE, DISTIL)}
 HEAVY_MULTIPLY_ADDS = 250_000  # a pixel, between plain-large and CARN
 
 

@@ -11,15 +11,15 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from armcuda.atomic import remove_leftovers
-from armcuda.evaluation.plots import plot_curves
+from armcuda.data.folders import CHECKPOINT_FILE, CURVES_FILE, MODEL_FILE, PictureFolder
+from armcuda.data.inputs import Inputs
 from armcuda.networks.graph import Graph
 from armcuda.networks.supernet import Supernet
-from armcuda.training.checkpoint import CHECKPOINT_FILE, CURVES_FILE, MODEL_FILE, Checkpoint
+from armcuda.training.checkpoint import Checkpoint
 from armcuda.training.crops import CropSource
+from armcuda.training.curves import plot_curves
 from armcuda.training.optimizers import raise_contrast
-from armcuda.training.pictures import PictureFolder
-from armcuda.training.processes import HALF_TYPES, Team
+from armcuda.training.processes import Ranks, default_precision
 from armcuda.training.recipes import Recipe
 from armcuda.training.trainer import Trainer
 from armcuda.training.validation import Validation
@@ -27,57 +27,59 @@ from armcuda.training.warm_start import start_from, start_name
 
 
 @dataclass(frozen=True)
-class Job:
+class RunSettings:
     """With the pictures and the number of processes, all that decides a run's weights."""
 
     graph: Graph
     recipe: Recipe
-    seed: int = 0
-    degrade: bool = False
-    precision: str = "fp32"
+    inputs: Inputs
+    precision: str | None = None  # by default the device's usual one
     start_from: str | None = None
 
+    def record(self) -> dict[str, Any]:
+        """What a checkpoint keeps of them, beside the graph and the recipe."""
+        teacher = self.inputs.teacher
+        return {
+            "seed": self.inputs.seed,
+            "damage": self.inputs.damage,
+            "start_from": self.start_from and start_name(self.start_from, self.graph.scale),
+            **(teacher.record() if teacher else {"teacher": None}),
+        }
 
-def train(
-    job: Job,
+
+def run_steps(
+    run: RunSettings,
     pictures: PictureFolder,
     validation: Validation | None,
     folder: Path,
-    team: Team,
+    ranks: Ranks,
     save_every: int,
 ) -> Checkpoint:
-    """Only the leader validates, and reads and writes the checkpoint: no disk need be shared."""
-    settings: dict[str, Any] = {
-        "seed": job.seed,
-        "degrade": job.degrade,
-        "precision": job.precision,
-        "start_from": job.start_from and start_name(job.start_from, job.graph.scale),
-        "processes": team.size,
-    }
-    state = Checkpoint(job.graph, job.recipe, settings, 0, {}, {})
-    saved = _saved_run(folder, state) if team.leads else None
-    supernet = Supernet(job.graph, saved.weights if saved else None, job.seed)
+    """Only rank 0 validates, and reads and writes the checkpoint: no disk need be shared."""
+    precision, seed = run.precision or default_precision(ranks.device), run.inputs.seed
+    settings = run.record() | {"precision": precision, "processes": ranks.size}
+    state = Checkpoint(run.graph, run.recipe, settings, 0, {}, {})
+    saved = _saved_run(folder, state) if ranks.leads else None
+    supernet = Supernet(run.graph, saved.weights if saved else None, seed)
     if not saved:
         first = supernet.first_kernels.detach()
-        first.copy_(raise_contrast(first, job.recipe.contrast))
-    if team.leads and job.start_from and not saved:
-        start_from(supernet, job.start_from)
+        first.copy_(raise_contrast(first, run.recipe.contrast))
+    if ranks.leads and run.start_from and not saved:
+        start_from(supernet, run.start_from)
     folder.mkdir(parents=True, exist_ok=True)
 
-    with closing(CropSource(pictures, job.recipe, job.degrade, folder)) as crops:
+    with closing(CropSource(pictures, run.recipe, run.inputs, folder)) as crops:
         settings |= {"pictures": len(crops), "data_checksum": crops.checksum}
-        half_type = HALF_TYPES.get(job.precision, torch.bfloat16)
-        mixed = job.precision in HALF_TYPES
-        trainer = Trainer(supernet, crops, job.recipe, job.seed, team.device, mixed, half_type)
+        trainer = Trainer(supernet, crops, run.recipe, seed, ranks.device, precision)
         if saved:
             _require_same(saved, state, folder)
             _restore(trainer, saved, folder)
             state = replace(saved, settings=settings)
             print(f"resuming after step {saved.steps_done}", file=sys.stderr)
-        team.share(trainer.optimizer.state.values())
-        trainer.steps_done = team.share_number(trainer.steps_done)
+        ranks.share(trainer.optimizer.state.values())
+        trainer.steps_done = ranks.share_number(trainer.steps_done)
         try:
-            return _advance(trainer, state, validation, folder, team, save_every)
+            return _advance(trainer, state, validation, folder, ranks, save_every)
         except FloatingPointError as error:
             path = folder / CHECKPOINT_FILE
             cure = f"{path} is the last good checkpoint: give it to --start-from, in a new folder"
@@ -91,7 +93,7 @@ def _advance(
     state: Checkpoint,
     validation: Validation | None,
     folder: Path,
-    team: Team,
+    ranks: Ranks,
     save_every: int,
 ) -> Checkpoint:
     steps = state.recipe.steps
@@ -100,7 +102,7 @@ def _advance(
         total=steps,
         initial=trainer.steps_done,
         unit="step",
-        disable=not team.leads,
+        disable=not ranks.leads,
         mininterval=0.2 if sys.stderr.isatty() else 60,
     ) as bar:
         while trainer.steps_done < steps:
@@ -110,7 +112,7 @@ def _advance(
                 total += trainer.step()
                 bar.update()
             trainer.check_finite()
-            entry: dict[str, Any] = {"step": stop, "loss": team.mean(total / count)}
+            entry: dict[str, Any] = {"step": stop, "loss": ranks.mean(total / count)}
             state = replace(
                 state,
                 steps_done=stop,
@@ -120,7 +122,7 @@ def _advance(
             )
             if validation:
                 entry["psnr"] = validation.psnr_per_branch(state.model())
-            if team.leads:
+            if ranks.leads:
                 state.save(folder / CHECKPOINT_FILE)
                 bar.write(_progress_line(state.graph, entry), sys.stdout)
                 sys.stdout.flush()
@@ -145,7 +147,6 @@ def _saved_run(folder: Path, wanted: Checkpoint) -> Checkpoint | None:
         return None
     saved = Checkpoint.load(folder / CHECKPOINT_FILE)
     _require_same(saved, wanted, folder)
-    remove_leftovers(folder)
     return saved
 
 

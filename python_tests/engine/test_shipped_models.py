@@ -7,12 +7,12 @@ from support import largest_difference, psnr, shared
 
 import armcuda
 from armcuda import Upscaler
-from armcuda.evaluation.metrics import luma, shave
+from armcuda.data.codecs import compress_jpeg
+from armcuda.data.folders import PictureFolder
+from armcuda.data.metrics import luma, shave
+from armcuda.data.reduction import crop_to_multiple, reduce_bicubic
 from armcuda.models.catalogue import WEIGHTS, shipped_models
 from armcuda.networks.costs import multiply_adds, receptive_radius
-from armcuda.training.degradation import compress_jpeg
-from armcuda.training.pictures import PictureFolder
-from armcuda.training.reduction import crop_to_multiple, reduce_bicubic
 
 SHIPPED = [(name, scale) for name, scales in shipped_models().items() for scale in scales]
 PHOTOGRAPHS = (data.astronaut, data.coffee, data.chelsea, data.rocket)

@@ -7,15 +7,15 @@ import pytest
 from PIL import Image
 from training.picture_sets import picture_folder, succeed
 
+from armcuda.calibration.machine import Machine
+from armcuda.calibration.tables import distinct_etas
+from armcuda.data.folders import PictureFolder
 from armcuda.evaluation.ablations import presentation
 from armcuda.evaluation.ablations.bench import Bench, psnr_at
 from armcuda.evaluation.ablations.routing import ablate_routing
-from armcuda.evaluation.calibration import distinct_etas
-from armcuda.evaluation.machine import Machine
 from armcuda.models.model import Model
 from armcuda.models.tables import OPERATORS
 from armcuda.training.checkpoint import open_trained
-from armcuda.training.pictures import PictureFolder
 
 
 def test_a_curve_is_what_calibrate_and_eval_measure(tmp_path, capsys, checkpoint, photos):

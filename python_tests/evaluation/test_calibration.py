@@ -12,17 +12,17 @@ from support import psnr, random_model, shared
 from training.picture_sets import photograph, refuse, save, succeed
 
 from armcuda import Upscaler
-from armcuda.evaluation.calibration import Layout, build_tables, distinct_etas
-from armcuda.evaluation.context import needed_context
-from armcuda.evaluation.inputs import Inputs
-from armcuda.evaluation.machine import Machine, with_blank_tables
-from armcuda.evaluation.survey import Patches
+from armcuda.calibration.context import needed_context
+from armcuda.calibration.machine import Machine, with_blank_tables
+from armcuda.calibration.survey import Patches
+from armcuda.calibration.tables import Binning, build_tables, distinct_etas
+from armcuda.data.folders import PictureFolder
+from armcuda.data.inputs import Inputs
+from armcuda.data.reduction import reduce_bicubic
 from armcuda.inference.engine import ByPatch
 from armcuda.models.model import Model
 from armcuda.models.tables import SCORE_UNIT
 from armcuda.training.checkpoint import Checkpoint
-from armcuda.training.pictures import PictureFolder
-from armcuda.training.reduction import reduce_bicubic
 
 
 @pytest.fixture
@@ -109,8 +109,8 @@ def test_an_outlier_does_not_get_a_bin_of_its_own():
     scores = (np.append(np.linspace(0, 100, 599), 250) * SCORE_UNIT).astype(np.int32)[None]
     errors = np.stack([np.full((1, 600), 900), np.full((1, 600), 600)])
     errors[1, 0, -1] = 1000
-    surveyed = [Patches((32, 19200), {"laplacian": scores}, np.full((1, 600), 30), errors)]
-    tables = build_tables(surveyed, Layout())
+    surveyed = [Patches("a", (32, 19200), {"laplacian": scores}, np.full((1, 600), 30), errors)]
+    tables = build_tables(surveyed, Binning())
     assert tables.high == 100
     assert all(tables.branch_of_bin(rule, math.inf, [0, 1]).all() for rule in ("mse", "psnr"))
 

@@ -12,12 +12,12 @@ from support import psnr, random_model
 from training.picture_sets import photograph, refuse, save, succeed
 
 from armcuda import Upscaler
-from armcuda.evaluation.machine import Machine
+from armcuda.calibration.machine import Machine
+from armcuda.data.folders import PictureFolder
+from armcuda.data.reduction import reduce_bicubic
 from armcuda.evaluation.protocols import PaperPatches
 from armcuda.inference.dial import Dial
 from armcuda.networks.costs import paper_flops
-from armcuda.training.pictures import PictureFolder
-from armcuda.training.reduction import reduce_bicubic
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,8 @@ def test_the_papers_protocol_averages_patches_run_alone(model):
 def test_a_checkpoint_runs_by_branch_only(capsys, photos, checkpoint):
     base, widest = evaluate(capsys, photos, "--model", checkpoint, "--branch", 0, "--branch", -1)
     assert widest["psnr"] > base["psnr"]
-    assert "armcuda calibrate" in refuse(capsys, "eval", photos, "--model", checkpoint)
+    assert evaluate(capsys, photos, "--model", checkpoint)[0]["psnr"] == widest["psnr"]
+    assert "armcuda calibrate" in refuse(capsys, "eval", photos, "--model", checkpoint, "--eta", 1)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from skimage.color import rgb2ycbcr
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from training.picture_sets import photograph
 
+from armcuda.data.metrics import EXACT_PSNR, luma, psnr, ssim
 from armcuda.evaluation.ablations.routing import rank_correlation
-from armcuda.evaluation.metrics import EXACT_PSNR, luma, psnr, ssim
 
 
 @pytest.mark.parametrize("size", [(11, 11), (12, 75), (74, 74), (75, 139), (150, 31)])

@@ -146,7 +146,7 @@ def test_a_finished_run_is_left_alone_and_other_settings_lose_nothing(train, tmp
         ("--steps", 9, "steps was 4, now 9"),
         ("--seed", 1, "seed was 0, now 1"),
         ("--widths", 4, "widths was (4, 8), now (4,)"),
-        ("--degrade", "degrade was False, now True"),
+        ("--degrade", "damage was none, now light"),
         ("--precision", "bf16", "precision was fp32, now bf16"),
     ):
         assert cause in refuse(capsys, *train, *options)

@@ -1,5 +1,6 @@
 """Single steps: the recipes, the optimizers, precision and warm starts."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -8,32 +9,41 @@ import torch
 from support import random_weights
 from training.picture_sets import picture_folder
 
+from armcuda.data.folders import PictureFolder
+from armcuda.data.inputs import Inputs
 from armcuda.networks.backbones import backbone_graph
 from armcuda.networks.supernet import Supernet
-from armcuda.training import processes
+from armcuda.training import batches, processes
 from armcuda.training import trainer as trainer_module
 from armcuda.training.crops import CropSource
 from armcuda.training.optimizers import PrefixAdam, orthogonalise
-from armcuda.training.pictures import PictureFolder
 from armcuda.training.recipes import FAST, PAPER, POLISH, default_steps, recipe_for
 from armcuda.training.trainer import Trainer
 from armcuda.training.warm_start import warm_start
 
 
 @pytest.fixture(scope="module")
-def new_trainer(tmp_path_factory):
+def crops(tmp_path_factory):
     folder = picture_folder(tmp_path_factory.mktemp("pictures"))
-    crops = CropSource(PictureFolder(folder, 2), replace(PAPER, batch=2, patch=11), False, folder)
-
-    def make(recipe, backbone="fsrcnn", widths=None, half_type=None):
-        supernet = Supernet(backbone_graph(backbone, 2, widths))
-        cpu = torch.device("cpu")
-        return Trainer(
-            supernet, crops, recipe, 0, cpu, bool(half_type), half_type or torch.bfloat16
-        )
-
-    yield make
+    crops = CropSource(PictureFolder(folder, 2), replace(PAPER, patch=11), Inputs(), folder)
+    yield crops
     crops.close()
+
+
+@pytest.fixture
+def new_trainer(crops):
+    def make(recipe, backbone="fsrcnn", widths=None, precision="fp32"):
+        supernet = Supernet(backbone_graph(backbone, 2, widths))
+        return Trainer(supernet, crops, replace(recipe, batch=2), 0, torch.device("cpu"), precision)
+
+    return make
+
+
+def first_batch(crops, numbers=(0, 1)):
+    """Inputs and truths as plain floats, made without `Batches`."""
+    pairs = [crops.crop(np.random.default_rng([0, number, 1])) for number in numbers]
+    sides = [pair.small for pair in pairs], [pair.target for pair in pairs]
+    return (torch.tensor(np.stack(side)).permute(0, 3, 1, 2) / 255 for side in sides)
 
 
 def test_recipes_by_backbone_and_by_name():
@@ -50,7 +60,7 @@ def test_recipes_by_backbone_and_by_name():
 @pytest.mark.parametrize("power", [0, 2, 3])
 def test_widths_are_drawn_by_the_papers_flops(power):
     supernet = Supernet(backbone_graph("fsrcnn", 4))
-    trainer = Trainer(supernet, None, replace(PAPER, power=power), 0, torch.device("cpu"), False)
+    trainer = Trainer(supernet, None, replace(PAPER, power=power), 0, torch.device("cpu"))
     shares = np.bincount([trainer.draw_branch(step) for step in range(2000)]) / 2000
     odds = np.array([141, 305, 468]) ** power
     assert shares == pytest.approx([0, *odds / odds.sum()], abs=0.03)
@@ -72,21 +82,45 @@ def test_the_papers_recipe_changes_only_the_drawn_width(new_trainer, backbone):
     assert min(drawn[drawn.index(3) :]) < 3, "momentum must have had a chance to leak"
 
 
-def test_the_papers_loss_is_l1(new_trainer):
+def test_the_papers_loss_is_l1(new_trainer, crops):
     trainer = new_trainer(PAPER)
-    inputs, truths = trainer._next_batch()
-    wanted = (trainer.supernet(inputs / 255, trainer.draw_branch(0)) - truths / 255).abs().mean()
+    inputs, truths = first_batch(crops)
+    wanted = (trainer.supernet(inputs, trainer.draw_branch(0)) - truths).abs().mean()
     assert trainer.step() == pytest.approx(wanted.item(), rel=1e-5)
 
 
 @pytest.mark.parametrize("recipe, luma_share", [(FAST, 0), (POLISH, 0.75)])
-def test_our_losses_are_each_crops_rms(new_trainer, recipe, luma_share):
-    trainer = new_trainer(recipe)
-    inputs, truths = trainer._next_batch()
-    errors = trainer.supernet(inputs / 255, trainer.draw_branch(0)) - truths / 255
+def test_our_losses_are_each_crops_rms(new_trainer, crops, recipe, luma_share):
+    trainer = new_trainer(recipe, "plain")
+    inputs, truths = first_batch(crops)
+    errors = trainer.supernet(inputs, trainer.draw_branch(0)) - truths
     luma = 0.299 * errors[:, 0] + 0.587 * errors[:, 1] + 0.114 * errors[:, 2]
     squares = luma_share * (luma**2).mean((1, 2)) + (1 - luma_share) * (errors**2).mean((1, 2, 3))
-    assert trainer.step() == pytest.approx(squares.sqrt().mean().item(), rel=1e-4)
+    assert trainer.step() == pytest.approx((squares + 1e-6).sqrt().mean().item(), rel=1e-4)
+
+
+def test_a_mentor_learns_the_truth_and_is_part_of_the_narrow_widths_target(new_trainer, crops):
+    trainer = new_trainer(replace(FAST, mentor=0.3, power=-16), "plain", (4, 8))
+    reference = Supernet(trainer.supernet.graph)
+    inputs, truths = first_batch(crops)
+    narrow, wide = reference(inputs, 1), reference(inputs, 2)
+    errors = wide - truths, narrow - 0.7 * truths - 0.3 * wide.detach()
+    sum((each.square().mean((1, 2, 3)) + 1e-6).sqrt().mean() for each in errors).backward()
+    trainer.step()
+    for ours, wanted in zip(trainer.supernet.parameters(), reference.parameters(), strict=True):
+        assert torch.allclose(ours.grad, wanted.grad, atol=1e-5)
+
+
+def test_a_reused_crop_is_made_once_and_dropped_after_its_last_use(new_trainer, crops, monkeypatch):
+    monkeypatch.setattr(batches, "REUSE_GAP", 4)
+    made, crop = [], crops.crop
+    monkeypatch.setattr(crops, "crop", lambda rng: made.append(1) or crop(rng))
+    source = new_trainer(replace(FAST, reuse=3)).batches
+    steps = [source.at(step)[0] for step in range(60)]
+    uses = Counter(one.numpy().tobytes() for inputs in steps for one in inputs)
+    assert len(made) == len(uses) == 48 and sum(count == 3 for count in uses.values()) == 32
+    assert len(source._kept) <= 10
+    assert torch.equal(new_trainer(replace(FAST, reuse=3)).batches.at(41)[0], steps[41])
 
 
 def test_prefix_adam_is_adam_on_a_whole_tensor():
@@ -108,16 +142,16 @@ def test_muons_update_is_nearly_orthogonal(shape):
 
 
 @pytest.mark.parametrize(
-    "half_type, scales",
-    [(torch.bfloat16, None), (torch.float16, None), (torch.float16, (2.0**40, 2.0**10))],
+    "precision, scales",
+    [("bf16", None), ("fp16", None), ("fp16", (2.0**40, 2.0**10))],
 )
 def test_mixed_precision_gives_nearly_the_same_gradient(
-    new_trainer, monkeypatch, half_type, scales
+    new_trainer, monkeypatch, precision, scales
 ):
     if scales:
         monkeypatch.setattr(trainer_module, "FP16_LOSS_SCALES", scales)
     gradients = []
-    for kind in (None, half_type):
+    for kind in ("fp32", precision):
         trainer = new_trainer(FAST, "plain", (4, 8), kind)
         trainer.step()
         gradients.append(torch.cat([w.grad.flatten() for w in trainer.supernet.parameters()]))

@@ -9,11 +9,14 @@ import torch.nn.functional as F
 from support import largest_difference, psnr, shared
 from training.picture_sets import photograph, picture_folder, save
 
-from armcuda.training import degradation
+from armcuda.data import damage
+from armcuda.data.codecs import compress_video
+from armcuda.data.folders import PictureFolder
+from armcuda.data.graphics import draw_graphics
+from armcuda.data.inputs import Inputs
+from armcuda.data.reduction import reduce_at_random, reduce_bicubic
 from armcuda.training.crops import CropSource
-from armcuda.training.pictures import PictureFolder
 from armcuda.training.recipes import FAST, PAPER
-from armcuda.training.reduction import reduce_bicubic
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4])
@@ -32,48 +35,87 @@ def test_reduction_agrees_with_torch_away_from_the_edges(scale):
     assert largest_difference(reduce_bicubic(picture, scale)[2:-2, 2:-2], wanted[2:-2, 2:-2]) < 1.2
 
 
-@pytest.mark.parametrize("scale", [2, 3, 4])
-def test_damage_is_seeded_varied_and_never_shifts_the_picture(scale):
-    truth = photograph(0, 33 * scale, 41 * scale)
+@pytest.mark.parametrize(
+    "name, scale, channels", [("light", 2, 3), ("heavy", 1, 3), ("heavy", 4, 1), ("video", 3, 1)]
+)
+def test_damage_is_seeded_varied_and_never_shifts_the_picture(name, scale, channels):
+    truth = photograph(0, 33 * scale, 41 * scale)[:, :, :channels]
     clean = reduce_bicubic(truth, scale)
-    draws = [degradation.degrade(truth, scale, np.random.default_rng(seed)) for seed in range(30)]
-    assert np.array_equal(draws[7], degradation.degrade(truth, scale, np.random.default_rng(7)))
-    assert len({draw.tobytes() for draw in draws}) > 20
-    for draw in draws:
+
+    def draw(seed):
+        return damage.DAMAGES[name].apply(truth, scale, np.random.default_rng(seed))
+
+    draws = [draw(seed) for seed in range(40)]
+    assert np.array_equal(draws[7][0], draw(7)[0])
+    assert len({small.tobytes() for small, _ in draws}) > 20
+    assert 0 < sum(nearly_clean for _, nearly_clean in draws) < 10
+    for small, _ in draws:
         shifted = [np.roll(clean, step, axis) for step in (-1, 1) for axis in (0, 1)]
-        assert psnr(draw, clean) > max(psnr(draw, other) for other in shifted)
+        assert small.shape == clean.shape
+        assert psnr(small, clean) > max(psnr(small, other) for other in shifted)
 
 
-def test_damage_includes_every_kind(monkeypatch):
-    seen = set()
-    kinds = {"compress_jpeg", "compress_video", "add_noise", "_reduce_otherwise"}
-    for kind in kinds:
-        real = getattr(degradation, kind)
-        monkeypatch.setattr(degradation, kind, lambda *a, k=kind, f=real: seen.add(k) or f(*a))
-    for seed in range(40):
-        degradation.degrade(photograph(1, 32, 32), 2, np.random.default_rng(seed))
-    assert seen == kinds
+@pytest.mark.parametrize(
+    "name, kinds",
+    [
+        ("none", ""),
+        ("resized", "reduce_at_random"),
+        ("light", "reduce_at_random add_noise compress_jpeg h264"),
+        ("heavy", "reduce_at_random add_noise blur compress_jpeg twice compress_webp h264"),
+        ("video", "reduce_at_random add_noise h264 hevc mpeg2video"),
+    ],
+)
+def test_each_damage_has_its_kinds(monkeypatch, name, kinds):
+    seen, calls = set(), []
+    for kind in ("compress_jpeg", "compress_webp", "add_noise", "blur", "reduce_at_random"):
+        monkeypatch.setattr(damage, kind, lambda small, *_, k=kind: calls.append(k) or small)
+    monkeypatch.setattr(damage, "compress_video", lambda small, k, _: calls.append(k) or small)
+    for seed in range(100):
+        calls.clear()
+        damage.DAMAGES[name].apply(photograph(1, 16, 16), 1, np.random.default_rng(seed))
+        seen |= {*calls, *["twice"] * (calls.count("compress_jpeg") == 2)}
+    assert seen == set(kinds.split())
 
 
 def test_other_reductions_are_softer_and_sharper_than_bicubic():
     noise = np.random.default_rng(0).integers(256, size=(96, 96, 3), dtype=np.uint8)
     rng = np.random.default_rng(0)
-    contrasts = [degradation._reduce_otherwise(noise, 4, rng).std() for _ in range(20)]
+    contrasts = [reduce_at_random(noise, 4, rng).std() for _ in range(20)]
     usual = reduce_bicubic(noise, 4).std()
     assert min(contrasts) < 0.9 * usual and max(contrasts) > 1.5 * usual
 
 
-def test_a_coarser_video_quantiser_loses_more():
+@pytest.mark.parametrize(
+    "codec, quantisers", [("h264", (18, 32)), ("hevc", (18, 32)), ("mpeg2video", (2, 8))]
+)
+def test_a_coarser_video_quantiser_loses_more(capfd, codec, quantisers):
     picture = photograph(0, 64, 80)
-    fine, coarse = (psnr(degradation.compress_video(picture, q), picture) for q in (18, 32))
+    fine, coarse = (psnr(compress_video(picture, codec, q), picture) for q in quantisers)
     assert fine > coarse + 2 and coarse > 25
+    assert not capfd.readouterr().err
 
 
-def batch_of(folder, scale, recipe, seed=0):
-    crops = CropSource(PictureFolder(folder, scale, recipe.patch), recipe, False, folder)
-    inputs, truths = crops.batch(np.random.default_rng(seed))
+@pytest.mark.parametrize("scale", [1, 3, 4])
+def test_graphics_are_seeded_and_have_flat_colour_and_hard_edges(scale):
+    drawn = [draw_graphics(24, scale, np.random.default_rng(seed)) for seed in range(30)]
+    assert np.array_equal(drawn[3], draw_graphics(24, scale, np.random.default_rng(3)))
+    assert {each.shape for each in drawn} == {(24 * scale, 24 * scale, 3)}
+    steps = np.abs(np.diff(np.array(drawn, int), axis=2))
+    assert (steps == 0).mean() > 0.5 and np.median(steps.max((1, 2, 3))) > 120
+
+
+def batch_of(folder, scale, recipe):
+    crops = CropSource(PictureFolder(folder, scale, recipe.patch), recipe, Inputs(), folder)
+    pairs = [crops.crop(np.random.default_rng(seed)) for seed in range(recipe.batch)]
     crops.close()
-    return inputs.permute(0, 2, 3, 1).numpy(), truths.permute(0, 2, 3, 1).numpy()
+    return np.stack([pair.small for pair in pairs]), np.stack([pair.target for pair in pairs])
+
+
+def test_a_share_of_crops_is_drawn_and_reduced_by_area(tmp_path):
+    recipe = replace(FAST, patch=12, batch=40, graphics=0.3)
+    inputs, truths = batch_of(picture_folder(tmp_path), 2, recipe)
+    means = truths.reshape(40, 12, 2, 12, 2, 3).mean((2, 4))
+    assert 6 <= (np.abs(inputs - means).max((1, 2, 3)) <= 0.5).sum() <= 18
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4])

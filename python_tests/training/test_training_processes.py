@@ -82,7 +82,7 @@ def watched(trainer):
         dist.barrier()
         raise KeyboardInterrupt
     branches = []
-    hook = trainer.supernet.register_forward_pre_hook(lambda _, given: branches.append(given[1]))
+    hook = trainer._local_loss.register_forward_pre_hook(lambda _, given: branches.append(given[2]))
     loss = step(trainer)
     hook.remove()
     weights = b"".join(w.tobytes() for w in trainer.supernet.export_weights().values())

@@ -7,23 +7,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armcuda.evaluation.calibration import (
-    Layout,
+from armcuda.calibration.machine import Machine, with_blank_tables
+from armcuda.calibration.survey import Survey, survey
+from armcuda.calibration.tables import (
+    Binning,
     build_tables,
     distinct_etas,
     outcome,
     outcome_of_plans,
 )
-from armcuda.evaluation.inputs import Inputs
-from armcuda.evaluation.machine import Machine, with_blank_tables
-from armcuda.evaluation.survey import Survey, survey
+from armcuda.data.folders import PictureFolder
+from armcuda.data.inputs import Inputs
 from armcuda.inference.planning import Branches, Scores
 from armcuda.models.model import Model
-from armcuda.training.pictures import PictureFolder
 
 Point = tuple[float, float]  # mean cost and mean RGB PSNR on the test pictures
 Curve = list[Point]
-USUAL = Layout()
+USUAL = Binning()
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class Bench:
         context = min(model.context, USUAL.patch)
         return Bench(with_blank_tables(model, USUAL.patch, USUAL.operator, context), *surveys)
 
-    def curve(self, rule: str = "psnr", layout: Layout = USUAL) -> Curve:
+    def curve(self, rule: str = "psnr", binning: Binning = USUAL) -> Curve:
         """Every routing of the dial, by a table from the validation pictures."""
-        model = replace(self.model, tables=build_tables(self.valid, layout))
+        model = replace(self.model, tables=build_tables(self.valid, binning))
         return sorted(outcome(model, rule, eta, self.test) for eta in distinct_etas(model, rule))
 
     def point(self, route: Callable[[Scores], Branches]) -> Point:

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
+from armcuda.calibration.panels import panels
+from armcuda.calibration.survey import pooled
+from armcuda.calibration.tables import build_tables, patch_psnr
 from armcuda.evaluation.ablations.bench import USUAL, Bench, Curve, psnr_at
 from armcuda.evaluation.ablations.routing import RoutingResults
 from armcuda.evaluation.ablations.training import TrainedRun, TrainingResults
-from armcuda.evaluation.calibration import build_tables, patch_psnr
-from armcuda.evaluation.plots import panels
 from armcuda.evaluation.report import aligned
-from armcuda.evaluation.survey import pooled
 from armcuda.models.tables import SCORE_UNIT
 
 COSTS = (0.2, 0.4, 0.6, 0.8)

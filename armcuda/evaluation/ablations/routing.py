@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from armcuda.calibration.survey import pooled
+from armcuda.calibration.tables import build_tables, patch_psnr
 from armcuda.evaluation.ablations.bench import USUAL, Bench, Curve, Point
-from armcuda.evaluation.calibration import build_tables, patch_psnr
-from armcuda.evaluation.survey import pooled
 from armcuda.models.tables import OPERATORS
 
 BIN_COUNTS = (2, 5, 10, 30, 100)
@@ -33,8 +33,8 @@ def ablate_routing(bench: Bench) -> RoutingResults:
         {rule: bench.curve(rule) for rule in ("psnr", "mse")},
         _fixed_thresholds(bench),
         bench.single_branches(),
-        {name: bench.curve(layout=replace(USUAL, operator=name)) for name in OPERATORS},
-        {count: bench.curve(layout=replace(USUAL, bins=count)) for count in BIN_COUNTS},
+        {name: bench.curve(binning=replace(USUAL, operator=name)) for name in OPERATORS},
+        {count: bench.curve(binning=replace(USUAL, bins=count)) for count in BIN_COUNTS},
         {count: _prediction_error(bench, count) for count in BIN_COUNTS},
         {name: _correlations(bench, name) for name in OPERATORS},
     )

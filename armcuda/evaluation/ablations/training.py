@@ -14,7 +14,7 @@ from armcuda.networks.backbones import backbone_graph
 from armcuda.networks.costs import receptive_radius
 from armcuda.networks.supernet import Supernet
 from armcuda.training.crops import CropSource
-from armcuda.training.processes import HALF_TYPES, default_precision
+from armcuda.training.processes import default_precision
 from armcuda.training.recipes import PAPER, Recipe
 from armcuda.training.trainer import Trainer
 
@@ -54,13 +54,12 @@ def ablate_training(
 ) -> TrainingResults:
     widest = backbone_graph(backbone, scale).widths[-1]
     precision = default_precision(device)
-    mixed, half_type = precision in HALF_TYPES, HALF_TYPES.get(precision, torch.bfloat16)
 
     def run(subnets: int = USUAL_SUBNETS, power: int = USUAL_POWER, seed: int = seed) -> TrainedRun:
         graph = backbone_graph(backbone, scale, even_widths(widest, subnets))
         supernet = Supernet(graph, seed=seed)
         own_recipe = replace(recipe, power=power)
-        trainer = Trainer(supernet, crops, own_recipe, seed, device, mixed, half_type)
+        trainer = Trainer(supernet, crops, own_recipe, seed, device, precision)
         steps = [0] * subnets
         title = f"{subnets} subnets, power {power}, seed {seed}"
         for step in tqdm(range(recipe.steps), title, leave=False, disable=None, unit="step"):

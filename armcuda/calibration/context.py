@@ -10,14 +10,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.evaluation.inputs import Inputs
-from armcuda.evaluation.machine import Machine, with_blank_tables
-from armcuda.evaluation.metrics import psnr
+from armcuda.calibration.machine import Machine, with_blank_tables
+from armcuda.data.folders import PictureFolder
+from armcuda.data.inputs import Inputs
+from armcuda.data.metrics import detail, psnr
+from armcuda.data.reduction import Levels
 from armcuda.inference.engine import ByPatch, Route
 from armcuda.models.model import Model
 from armcuda.networks.costs import receptive_radius
-from armcuda.training.pictures import PictureFolder
-from armcuda.training.reduction import Pixels
 
 DEEP_RADIUS = 16  # a network that sees no further gets all the context that it sees
 RIM = 2  # input pixels along a border between branches, where nothing is promised
@@ -36,7 +36,7 @@ def needed_context(
     # A tile is one patch and rings of others, which must reach past any context that is tried.
     rings = 1 if radius <= patch else 2
     side = (2 * rings + 1) * patch
-    hardest = heapq.nlargest(HARD_TILES, _busiest_tiles(pictures, inputs, side), key=_detail)
+    hardest = heapq.nlargest(HARD_TILES, _busiest_tiles(pictures, inputs, side), key=detail)
     # Noise stands in for hard pictures, should the folder hold only soft ones.
     noise = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
     tiles = [tile.astype(np.float32) / 255 for tile in (noise, *hardest)]
@@ -69,19 +69,14 @@ def needed_context(
     return context
 
 
-def _busiest_tiles(pictures: PictureFolder, inputs: Inputs, side: int) -> Iterator[Pixels]:
+def _busiest_tiles(pictures: PictureFolder, inputs: Inputs, side: int) -> Iterator[Levels]:
     for example in pictures:
-        small = next(inputs.of(example, pictures.scale))
+        small = next(inputs.of(example, pictures.scale)).small
         lacking = [(0, max(side - size, 0)) for size in small.shape[:2]]
         small = np.pad(small, [*lacking, (0, 0)], "symmetric")
         tops, lefts = (range(0, size - side + 1, side // 3) for size in small.shape[:2])
         tiles = (small[top : top + side, left : left + side] for top in tops for left in lefts)
-        yield max(tiles, key=_detail).copy()
-
-
-def _detail(tile: Pixels) -> float:
-    green = tile[:, :, 1].astype(np.int16)
-    return float(np.abs(np.diff(green, axis=0)).mean() + np.abs(np.diff(green, axis=1)).mean())
+        yield max(tiles, key=detail).copy()
 
 
 def _always(route: Route, *_: object) -> Route:

@@ -8,28 +8,28 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.evaluation.inputs import Inputs
-from armcuda.evaluation.machine import Machine, edge_scores, with_blank_tables
-from armcuda.evaluation.metrics import decibels, shave
-from armcuda.inference.planning import Branches, Scores, Size
+from armcuda.calibration.machine import Machine, with_blank_tables
+from armcuda.data.folders import Example
+from armcuda.data.inputs import Inputs
+from armcuda.data.metrics import shave
+from armcuda.data.reduction import Levels
+from armcuda.inference.planning import Branches, Scores
 from armcuda.models.model import Model
 from armcuda.networks.costs import receptive_radius
-from armcuda.training.pictures import Example
-from armcuda.training.reduction import Pixels
 
 
 @dataclass(frozen=True)
 class Patches:
     """One input's grid. The border that PSNR shaves counts nowhere."""
 
-    size: Size
+    picture: str  # several inputs may come from one
+    shape: tuple[int, int]
     scores: dict[str, Scores]  # by operator
     samples: NDArray[np.int64]  # [rows, columns]
     errors: NDArray[np.int64]  # [branch, rows, columns], sums of squared 8-bit levels
 
-    def psnr(self, branches: Branches) -> float:
-        errors = np.take_along_axis(self.errors, branches[None], 0)
-        return decibels(errors.sum() / self.samples.sum())
+    def error(self, branches: Branches) -> int:
+        return int(np.take_along_axis(self.errors, branches[None], 0).sum())
 
 
 Survey = Sequence[Patches]
@@ -42,7 +42,13 @@ def survey(
     patch: int,
     operators: Sequence[str],
     machine: Machine,
+    trust_widest: bool = False,
 ) -> Survey:
+    """trust_widest: takes the widest branch for the best guess that there is.
+
+    Another branch's error is then the widest's, plus its distance from the widest. This suits a
+    model that was trained for looks, which may be further from the truth than bicubic is.
+    """
     context = min(receptive_radius(model.graph), patch)
     scorers = {
         operator: machine.upscaler(with_blank_tables(model, patch, operator, context))
@@ -51,13 +57,21 @@ def survey(
     upscaler, scale = scorers[operators[0]], model.scale
     surveyed = []
     for example in examples:
-        for small in inputs.of(example, scale):
-            results = (upscaler(small, branch=branch) for branch in range(model.graph.branches))
-            errors = [_patch_errors(result, example.truth, patch, scale) for result in results]
-            scores = {name: edge_scores(scorer, small) for name, scorer in scorers.items()}
+        for pair in inputs.of(example, scale):
+            small = pair.small
+            widest = upscaler(small, branch=-1)
+            least = _patch_errors(widest, pair.target, patch, scale)
+            reference, floor = (widest, least) if trust_widest else (pair.target, 0)
+            errors = [
+                floor + _patch_errors(upscaler(small, branch=branch), reference, patch, scale)
+                for branch in range(model.graph.branches - 1)
+            ]
+            scores = {name: scorer.edge_scores(small) for name, scorer in scorers.items()}
             rows, columns = (_shaved_sides(side, patch, scale) for side in small.shape[:2])
-            samples = 3 * np.outer(rows, columns)
-            surveyed.append(Patches(small.shape[:2], scores, samples, np.stack(errors)))
+            samples = small.shape[2] * np.outer(rows, columns)
+            surveyed.append(
+                Patches(example.name, small.shape[:2], scores, samples, np.stack([*errors, least]))
+            )
     return surveyed
 
 
@@ -72,14 +86,16 @@ def pooled(
     return scores[seen], samples[seen], errors[:, seen] / samples[seen]
 
 
-def _patch_errors(result: Pixels, truth: Pixels, patch: int, scale: int) -> NDArray[np.int64]:
+def _patch_errors(result: Levels, truth: Levels, patch: int, scale: int) -> NDArray[np.int64]:
     distances = np.zeros_like(truth)
     inner = shave(result, scale), shave(truth, scale)
     np.subtract(np.maximum(*inner), np.minimum(*inner), out=shave(distances, scale))
     squares = np.square(distances, dtype=np.uint16).reshape(len(truth), -1)
     side = patch * scale
     strips = [squares[top : top + side].sum(0, np.uint32) for top in range(0, len(truth), side)]
-    return np.add.reduceat(strips, np.arange(0, squares.shape[1], 3 * side), 1, np.int64)
+    return np.add.reduceat(
+        strips, np.arange(0, squares.shape[1], truth.shape[2] * side), 1, np.int64
+    )
 
 
 def _shaved_sides(size: int, patch: int, scale: int) -> NDArray[np.int64]:

@@ -14,8 +14,12 @@ import numpy as np
 from PIL import Image, ImageCms, ImageOps
 from tqdm import tqdm
 
-from armcuda.training.checkpoint import CHECKPOINT_FILE, CURVES_FILE
-from armcuda.training.reduction import Pixels, crop_to_multiple
+from armcuda.data.reduction import Levels, crop_to_multiple
+
+# What a training run keeps in its folder.
+CHECKPOINT_FILE = "checkpoint.safetensors"
+CURVES_FILE = "curves.png"
+MODEL_FILE = "model.safetensors"
 
 # Formats that Pillow lacks are listed too, so that such a file is named and not passed over.
 SUFFIXES = {
@@ -29,8 +33,17 @@ _REDUCTIONS = re.compile(r"(|.*_)LR(_.*)?", re.IGNORECASE)
 @dataclass(frozen=True)
 class Example:
     name: str
-    truth: Pixels
-    given_input: Pixels | None  # from a paired folder
+    truth: Levels
+    given_input: Levels | None  # from a paired folder
+
+    def square(self, top: int, left: int, side: int, scale: int) -> Example:
+        """The part of it that lies in a square, which is measured in input pixels."""
+
+        def cut(picture: Levels, zoom: int) -> Levels:
+            return picture[top * zoom :, left * zoom :][: side * zoom, : side * zoom].copy()
+
+        given = None if self.given_input is None else cut(self.given_input, 1)
+        return Example(self.name, cut(self.truth, scale), given)
 
 
 class PictureFolder:
@@ -62,6 +75,11 @@ class PictureFolder:
     @property
     def paired(self) -> bool:
         return self._inputs is not None
+
+    @property
+    def files(self) -> list[Path]:
+        """Every picture that may be read, reductions included."""
+        return [*self.paths, *self._partners.values()]
 
     def __iter__(self) -> Iterator[Example]:
         for path in self.paths:
@@ -105,7 +123,7 @@ def printable(text: object) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
 
 
-def read_rgb(path: str | Path) -> Pixels:
+def read_rgb(path: str | Path) -> Levels:
     """The picture as a viewer shows it on white: upright, in 8-bit RGB."""
     with Image.open(path) as file:
         picture = ImageOps.exif_transpose(file)

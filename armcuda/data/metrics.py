@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.training.reduction import Pixels
+from armcuda.data.reduction import Levels
 
 EXACT_PSNR = 100.0  # stands for infinity, which neither a mean nor JSON can hold
 _LUMA = np.array([65.481, 128.553, 24.966], np.float32) / 255
@@ -15,8 +15,15 @@ _WINDOW = 11
 _BLOCK = 64
 
 
-def shave(picture: Pixels, border: int) -> Pixels:
+def shave(picture: Levels, border: int) -> Levels:
     return picture[border:-border, border:-border]
+
+
+def detail(picture: Levels) -> float:
+    """The mean step between pixels two apart, from a sample of about 16 by 16 places."""
+    stride, plane = max(len(picture) // 16, 1), picture[:, :, picture.shape[2] // 2]
+    here, beside = plane[:-2:stride, :-2:stride], plane[2::stride, 2::stride]
+    return float(np.abs(here.astype(np.int16) - beside).sum()) / max(here.size, 1)
 
 
 def decibels(mean_squared_error: float) -> float:
@@ -31,7 +38,7 @@ def psnr(first: NDArray[np.generic], second: NDArray[np.generic]) -> float:
     return decibels(float(np.square(errors, out=errors).mean(dtype=np.float64)))
 
 
-def luma(picture: Pixels) -> NDArray[np.float32]:
+def luma(picture: Levels) -> NDArray[np.float32]:
     """Y of MATLAB's `rgb2ycbcr`, from 16 to 235, not rounded."""
     return np.asarray(picture.astype(np.float32) @ _LUMA + 16, np.float32)
 

@@ -1,8 +1,9 @@
-"""Builds a model's look-up tables and default `eta` from pictures."""
+"""A model's look-up tables and default `eta`, from a survey of its patches."""
 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,14 +11,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.evaluation.context import needed_context
-from armcuda.evaluation.inputs import Inputs
-from armcuda.evaluation.machine import Machine
-from armcuda.evaluation.survey import Survey, pooled, survey
+from armcuda.calibration.survey import Survey, pooled
+from armcuda.data.metrics import decibels
 from armcuda.inference.planning import Branches, Planner, Scores
 from armcuda.models.model import UNCALIBRATED_PATCH, Model
 from armcuda.models.tables import MAX_BINS, RULES, SCORE_UNIT, Tables
-from armcuda.training.pictures import PictureFolder
 
 DEFAULT_LOSS = 0.03  # dB that the default eta may give up
 # What rounding to 8 bits adds anyway. One exact patch would make its bin's mean PSNR infinite.
@@ -27,7 +25,7 @@ MOST_OUTLIERS = 0.02
 
 
 @dataclass(frozen=True)
-class Layout:
+class Binning:
     """How patches are cut, scored and binned."""
 
     bins: int = 30
@@ -39,38 +37,21 @@ class Layout:
             raise ValueError(f"a table takes 1 to {MAX_BINS} bins, not {self.bins}")
 
 
-def calibrate(
-    model: Model, pictures: PictureFolder, inputs: Inputs, layout: Layout, machine: Machine
-) -> tuple[Model, Survey]:
-    """The model with new tables and context, and the patches that the tables came from."""
-    context = needed_context(model, pictures, inputs, layout.patch, machine)
-    examples = pictures.with_progress("calibrating")
-    surveyed = survey(model, examples, inputs, layout.patch, [layout.operator], machine)
-    record = {"inputs": len(surveyed), "degrade": inputs.degraded, "seed": inputs.seed}
-    model = replace(
-        model,
-        context=context,
-        tables=build_tables(surveyed, layout),
-        training=model.training | {"calibration": record},
-    )
-    assert model.tables is not None
-    etas = {rule: default_eta(model, rule, surveyed) for rule in RULES}
-    return replace(model, tables=replace(model.tables, default_eta=etas)), surveyed
-
-
-def build_tables(surveyed: Survey, layout: Layout) -> Tables:
+def build_tables(surveyed: Survey, binning: Binning) -> Tables:
     """Both tables, whose default `eta` is still infinite. A partial patch counts by its area."""
-    scores, samples, errors = pooled(surveyed, layout.operator)
-    low, high = (score / SCORE_UNIT for score in _score_range(scores, layout.bins))
-    blank = {rule: np.zeros((len(errors), layout.bins)) for rule in RULES}
-    tables = Tables(layout.operator, layout.patch, low, high, blank, dict.fromkeys(RULES, math.inf))
+    scores, samples, errors = pooled(surveyed, binning.operator)
+    low, high = (score / SCORE_UNIT for score in _score_range(scores, binning.bins))
+    blank = {rule: np.zeros((len(errors), binning.bins)) for rule in RULES}
+    tables = Tables(
+        binning.operator, binning.patch, low, high, blank, dict.fromkeys(RULES, math.inf)
+    )
     bins = tables.bin_of(scores)
-    areas = np.bincount(bins, samples, layout.bins)
+    areas = np.bincount(bins, samples, binning.bins)
     filled = np.flatnonzero(areas)
 
     def bin_means(values: NDArray[np.float64]) -> NDArray[np.float64]:
         means = [np.bincount(bins, row * samples)[filled] / areas[filled] for row in values]
-        return np.array([np.interp(np.arange(layout.bins), filled, row) for row in means])
+        return np.array([np.interp(np.arange(binning.bins), filled, row) for row in means])
 
     widest_error = max(np.average(errors[-1], weights=samples), LEAST_ERROR)
     quality = {
@@ -111,18 +92,27 @@ def outcome(model: Model, rule: str, eta: float, surveyed: Survey) -> tuple[floa
 def outcome_of_plans(
     model: Model, plans: Iterable[Branches], surveyed: Survey
 ) -> tuple[float, float]:
-    planner = Planner(model)
-    figures = [
-        (planner.cost(branches, patches.size), patches.psnr(branches))
-        for branches, patches in zip(plans, surveyed, strict=True)
-    ]
-    cost, psnr = np.mean(figures, 0)
-    return float(cost), float(psnr)
+    planner, costs = Planner(model), []
+    errors: Counter[str] = Counter()
+    samples: Counter[str] = Counter()
+    for branches, patches in zip(plans, surveyed, strict=True):
+        costs.append(planner.cost(branches, patches.shape))
+        errors[patches.picture] += patches.error(branches)
+        samples[patches.picture] += int(patches.samples.sum())
+    psnr = [decibels(errors[picture] / samples[picture]) for picture in samples]
+    return float(np.mean(costs)), float(np.mean(psnr))
 
 
-def default_eta(model: Model, rule: str, surveyed: Survey) -> float:
+def default_eta(model: Model, rule: str, surveyed: Survey, may_interpolate: bool = True) -> float:
+    """The cheapest `eta` that gives up at most `DEFAULT_LOSS`."""
+    tables = model.tables
+    assert tables is not None
     # Context makes mixed plans dear, so the cheapest eta is not always the smallest.
-    outcomes = {eta: outcome(model, rule, eta, surveyed) for eta in distinct_etas(model, rule)}
+    outcomes = {
+        eta: outcome(model, rule, eta, surveyed)
+        for eta in distinct_etas(model, rule)
+        if may_interpolate or tables.branch_of_bin(rule, eta, model.costs).all()
+    }
     outcomes[math.inf] = outcome(model, rule, math.inf, surveyed)
     enough = outcomes[math.inf][1] - DEFAULT_LOSS
     return min((cost, eta) for eta, (cost, psnr) in outcomes.items() if psnr >= enough)[1]

@@ -1,0 +1,55 @@
+"""Gives a model its tables, its default `eta` and its context, from pictures."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from armcuda.calibration.context import needed_context
+from armcuda.calibration.machine import Machine
+from armcuda.calibration.survey import Survey, survey
+from armcuda.calibration.tables import Binning, build_tables, default_eta
+from armcuda.data.folders import PictureFolder
+from armcuda.data.inputs import Inputs
+from armcuda.models.model import Model
+from armcuda.models.tables import RULES
+
+WINDOW = 192  # input pixels: many small draws see more kinds of damage than a few whole pictures
+
+
+def made_for_looks(model: Model) -> bool:
+    """Whether it may lose to bicubic in PSNR: a student, or a single network from elsewhere."""
+    foreign = "recipe" not in model.training and model.graph.branches == 2
+    return foreign or bool(model.training.get("teacher"))
+
+
+def calibrate(
+    model: Model,
+    pictures: PictureFolder,
+    inputs: Inputs,
+    binning: Binning,
+    machine: Machine,
+    trust_widest: bool = False,
+) -> tuple[Model, Survey]:
+    """The calibrated model, and the patches that its tables came from."""
+    if inputs.damaged or inputs.teacher:
+        inputs = replace(inputs, window=WINDOW)
+    context = needed_context(model, pictures, inputs, binning.patch, machine)
+    examples = pictures.with_progress("calibrating")
+    surveyed = survey(
+        model, examples, inputs, binning.patch, [binning.operator], machine, trust_widest
+    )
+    target = "widest" if trust_widest else "teacher" if inputs.teacher else "truth"
+    record = {
+        "inputs": len(surveyed),
+        "damage": inputs.damage,
+        "seed": inputs.seed,
+        "target": target,
+    }
+    tables = build_tables(surveyed, binning)
+    model = replace(
+        model, context=context, tables=tables, training=model.training | {"calibration": record}
+    )
+    # A flat patch's blocks weigh little in PSNR, but show beside a patch that has been cleaned.
+    may_interpolate = target == "truth" or not inputs.damaged
+    etas = {rule: default_eta(model, rule, surveyed, may_interpolate) for rule in RULES}
+    return replace(model, tables=replace(tables, default_eta=etas)), surveyed

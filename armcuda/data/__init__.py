@@ -1,0 +1,1 @@
+"""Pictures to learn from and to measure on: their folders, reductions, damage and targets."""

@@ -1,0 +1,153 @@
+"""Random text, line art and interface graphics, which a folder of photographs lacks."""
+
+from __future__ import annotations
+
+import math
+import string
+from functools import lru_cache
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from armcuda.data.reduction import Levels, from_pillow
+
+FINENESS = 8  # at least this many canvas pixels to an input pixel, which antialiases the truth
+FONTS = (  # those that come with matplotlib, so that every machine draws the same
+    *("DejaVuSans", "DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono"),
+    *("DejaVuSerif", "STIXGeneral", "STIXGeneralItalic", "cmss10"),
+)
+LETTERS = [*string.ascii_lowercase * 3, *string.ascii_uppercase, *string.digits, *"     .,:()/-=%"]
+
+Colour = tuple[int, ...]
+
+
+def draw_graphics(side: int, scale: int, rng: np.random.Generator) -> Levels:
+    """A square RGB truth for an input of `side` pixels."""
+    fineness = math.ceil(FINENESS / scale)
+    canvas = _Canvas(side, scale * fineness, rng)
+    scenes = (
+        (canvas.panel, canvas.rule, canvas.text, canvas.rule, canvas.text),
+        (canvas.text, canvas.text, canvas.text),
+        (canvas.shape, canvas.shape, canvas.stroke, canvas.curve),
+        (canvas.stroke, canvas.stroke, canvas.curve, canvas.rule),
+        (canvas.pattern, canvas.panel, canvas.rule),
+    )
+    for draw in scenes[rng.integers(len(scenes))]:
+        for _ in range(rng.integers(3)):
+            draw()
+    return from_pillow(canvas.image.reduce(fineness))
+
+
+class _Canvas:
+    """Lengths are drawn in input pixels, each of which is `unit` pixels of the image."""
+
+    def __init__(self, side: int, unit: int, rng: np.random.Generator) -> None:
+        self._side, self._unit, self._rng = side, unit, rng
+        corners = Image.new("RGB", (2, 2), self._colour())
+        if rng.random() < 0.3:
+            shaded = (
+                np.asarray(corners) + rng.normal(0, 10, (2, 2, 1)) + rng.normal(0, 3, (2, 2, 3))
+            )
+            corners = Image.fromarray(shaded.clip(0, 255).astype(np.uint8))
+            self.image = corners.resize((side * unit,) * 2, Image.Resampling.BILINEAR)
+        else:
+            self.image = corners.resize((side * unit,) * 2, Image.Resampling.NEAREST)
+        self._pen = ImageDraw.Draw(self.image)
+
+    def panel(self) -> None:
+        """A button or a window, whose sides lie on the pixel grid."""
+        radius = int(self._rng.choice((0, 0, 2, 5))) * self._unit
+        border = int(self._rng.choice((0, 1, 1, 1, 2))) * self._unit
+        self._pen.rounded_rectangle(self._box(), radius, self._colour(), self._colour(), border)
+
+    def rule(self) -> None:
+        """A level or upright line on the pixel grid."""
+        left, top, right, bottom = self._box()
+        last = int(self._rng.choice((1, 1, 1, 2))) * self._unit - 1
+        upright = self._rng.random() < 0.5
+        box = (left, top, left + last, bottom) if upright else (left, top, right, top + last)
+        self._pen.rectangle(box, self._colour())
+
+    def stroke(self) -> None:
+        """A thin line, as often as not nearly level or upright."""
+        rng = self._rng
+        nearly_straight = rng.integers(2) * math.pi / 2 + rng.normal(0, 0.08)
+        angle = nearly_straight if rng.random() < 0.6 else rng.uniform(0, math.pi)
+        reach = (
+            np.array([math.cos(angle), math.sin(angle)]) * self.image.width * rng.uniform(0.3, 1)
+        )
+        middle = rng.uniform(0, self.image.width, 2)
+        self._pen.line([*(middle - reach), *(middle + reach)], self._colour(), self._thickness())
+
+    def curve(self) -> None:
+        self._pen.line(self._bezier(self._points(4)), self._colour(), self._thickness(), "curve")
+
+    def shape(self) -> None:
+        """A cartoon's patch of flat colour, mostly inked."""
+        points = self._points(5)
+        outline = self._bezier(np.concatenate([points, points[:1]]))
+        self._pen.polygon(outline, self._colour())
+        if self._rng.random() < 0.7:
+            ink = tuple(level // 4 for level in self._colour())
+            self._pen.line(outline, ink, self._thickness(), "curve")
+
+    def text(self) -> None:
+        rng, unit = self._rng, self._unit
+        size = int(rng.choice((9, 10, 11, 12, 13, 14, 16, 20, 28)))
+        font = _font(str(rng.choice(FONTS)), size * unit)
+        words = "".join(rng.choice(LETTERS, 2 * self._side // size + 1))
+        place = rng.uniform(-4, self._side / 4), int(rng.integers(4, self._side + 4))
+        self._pen.text((place[0] * unit, place[1] * unit), words, self._colour(), font, "ls")
+
+    def pattern(self) -> None:
+        """Dither, hatching or pixel art, whose truth is whole blocks."""
+        rng, side = self._rng, self._side
+        if rng.random() < 0.3:
+            grey = Image.new("L", (side, side), int(rng.integers(20, 236)))
+            mask = np.asarray(grey.convert("1"))
+        else:
+            rows, columns = rng.choice((1, 2, 2, 2, 3, 4), 2)
+            cell = np.eye(2) > 0 if rng.random() < 0.4 else rng.random((rows, columns)) < 0.5
+            mask = np.tile(cell, (side, side))[:side, :side]
+        blocks = Image.fromarray(mask).resize(self.image.size, Image.Resampling.NEAREST)
+        left, top, right, bottom = self._box()
+        self.image.paste(
+            self._colour(), (left, top), blocks.crop((left, top, right + 1, bottom + 1))
+        )
+
+    def _colour(self) -> Colour:
+        """Near white, near black, any grey, or any colour."""
+        rng = self._rng
+        grey = (rng.integers(215, 270), rng.integers(-15, 45), rng.integers(256))
+        kind = rng.integers(5)
+        levels = np.full(3, grey[kind]) if kind < len(grey) else rng.integers(-20, 276, 3)
+        return tuple(levels.clip(0, 255).tolist())
+
+    def _thickness(self) -> int:
+        return round(self._unit * float(self._rng.choice((0.8, 1, 1, 1.3, 1.7, 2.5))))
+
+    def _box(self) -> tuple[int, int, int, int]:
+        left, top = (self._rng.integers(-self._side // 4, self._side * 3 // 4, 2)).tolist()
+        width, height = self._rng.integers(self._side // 4, self._side + 1, 2).tolist()
+        unit = self._unit
+        return left * unit, top * unit, (left + width + 1) * unit - 1, (top + height + 1) * unit - 1
+
+    def _points(self, count: int) -> np.ndarray:
+        return self._rng.uniform(-0.4, 1.4, (count, 2)) * self.image.width
+
+    @staticmethod
+    def _bezier(controls: np.ndarray) -> list[float]:
+        along, degree = np.linspace(0, 1, 40)[:, None], len(controls) - 1
+        points = sum(
+            math.comb(degree, index) * along**index * (1 - along) ** (degree - index) * control
+            for index, control in enumerate(controls)
+        )
+        return list(np.ravel(points))
+
+
+@lru_cache(maxsize=128)
+def _font(name: str, size: int) -> ImageFont.FreeTypeFont:
+    path = Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf")
+    return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)

@@ -1,0 +1,51 @@
+"""A model whose results another model learns to copy."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armcuda.data.reduction import Levels, resize
+from armcuda.inference.upscaler import Upscaler
+
+TRUTH_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """The target is the teacher's result, blended with a share of the true picture."""
+
+    name: str
+    upscaler: Upscaler
+    truth_share: float
+    clean_truth_share: float  # where the input is nearly clean
+
+    def __post_init__(self) -> None:
+        for share in (self.truth_share, self.clean_truth_share):
+            if not 0 <= share <= 1:
+                raise ValueError(f"a share of the truth runs from 0 to 1, not {share}")
+
+    def result(self, small: Levels, scale: int) -> Levels:
+        """The teacher's widest branch, resized if its scale is another."""
+        result = self.upscaler(np.ascontiguousarray(small), branch=-1)
+        return resize(result, small.shape[0] * scale, small.shape[1] * scale)
+
+    def target(self, small: Levels, truth: Levels, nearly_clean: bool) -> Levels:
+        share = np.float32(self.clean_truth_share if nearly_clean else self.truth_share)
+        result = self.result(small, len(truth) // len(small))
+        return np.asarray(share * truth + (1 - share) * result + 0.5, np.uint8)
+
+    def record(self) -> dict[str, Any]:
+        """What a student's file says of its teacher."""
+        checksum = 0
+        for _, weight in sorted(self.upscaler.model.weights.items()):
+            checksum = zlib.crc32(weight.tobytes(), checksum)
+        return {
+            "teacher": self.name,
+            "teacher_checksum": checksum,
+            "truth_share": self.truth_share,
+            "clean_truth_share": self.clean_truth_share,
+        }

@@ -1,0 +1,30 @@
+"""The recipes' losses, on results that are not yet pixel-shuffled."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+LUMA_SHARE = 0.75
+RMS_FLOOR = 1e-3  # keeps the gradient finite on a crop that is already exact
+
+
+def loss_of(kind: str, errors: Tensor, scale: int) -> Tensor:
+    """`errors` is `(N, channels * scale**2, H, W)`; it is fastest with its channels last."""
+    errors = errors.permute(0, 2, 3, 1)
+    if kind == "l1":
+        return errors.abs().mean(dtype=torch.float32)
+    if kind == "luma" and errors.shape[3] == 3 * scale**2:
+        errors = errors @ _luma_weighting(scale).to(errors)
+    mean_squares = errors.square().flatten(1).sum(1).float() / errors[0].numel()
+    return (mean_squares + RMS_FLOOR**2).sqrt().mean()
+
+
+@cache
+def _luma_weighting(scale: int) -> Tensor:
+    """Maps RGB errors to three values whose mean square blends that of Y with that of RGB."""
+    luma = torch.tensor([0.299, 0.587, 0.114])
+    form = 3 * LUMA_SHARE * torch.outer(luma, luma) + (1 - LUMA_SHARE) * torch.eye(3)
+    return torch.kron(torch.linalg.cholesky(form).contiguous(), torch.eye(scale**2))
