@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_PARTIAL_PATTERN = f".armcuda-{'[0-9a-f]' * 12}.partial*"
 
 
 class _Inputs(NamedTuple):
@@ -25,10 +24,10 @@ _inputs: ContextVar[_Inputs | None] = ContextVar("inputs", default=None)
 
 
 @contextmanager
-def protecting(inputs: Iterable[str | Path]) -> Iterator[None]:
+def protecting(inputs: Iterable[str | Path | int]) -> Iterator[None]:
     """Within it, nothing written through this module replaces one of these files, or can be read
     by somebody who may not read them all. A new thread needs `contextvars.copy_context()`."""
-    found = [status for path in inputs if (status := _status(path))]
+    found = [each for each in map(_status, inputs) if each and stat.S_ISREG(each.st_mode)]
     outer = _inputs.get() or _Inputs(frozenset(), ())
     identities = outer.identities | {(status.st_dev, status.st_ino) for status in found}
     private = (*outer.private, *(each for each in found if not each.st_mode & stat.S_IROTH))
@@ -127,19 +126,24 @@ def sole_use_of(folder: Path) -> Iterator[None]:
 def remove_leftovers(folder: Path) -> None:
     """Deletes the partial files of writers that were killed, and so hold their lock no more."""
     with suppress(OSError):
-        for partial in list(folder.glob(_PARTIAL_PATTERN)):
+        for partial in list(folder.glob(".armcuda-*.partial*")):
             with suppress(OSError), locked(_lock_of(partial), wait=False):
                 if partial != _lock_of(partial):
                     partial.unlink()
+
+
+def folder_mode(original: Path) -> int:
+    """For a new folder that is to be as private as this one."""
+    return 0o777 if original.stat().st_mode & (stat.S_IXOTH | stat.S_IXGRP) == 0o011 else 0o700
 
 
 def _lock_of(partial: Path) -> Path:
     return partial.with_name(partial.name.partition(".partial")[0] + ".partial-lock")
 
 
-def _status(path: str | Path) -> os.stat_result | None:
+def _status(path: str | Path | int) -> os.stat_result | None:
     with suppress(OSError):
-        return Path(path).stat()
+        return os.stat(path)  # noqa: PTH116 (it may be a descriptor)
     return None
 
 

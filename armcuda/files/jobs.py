@@ -11,29 +11,47 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
+from armcuda.atomic import folder_mode
 from armcuda.files import formats
-from armcuda.files.ledger import Ledger, Record, digest_of
+from armcuda.files.ledger import Ledger, real_path
 from armcuda.files.settings import Settings
-
-
-@dataclass(frozen=True, slots=True)
-class Job:
-    source: Path
-    target: Path
-    map_target: Path | None
-    named: bool  # the user gave this very name, so it is written whatever is there
 
 
 @dataclass(frozen=True, slots=True)
 class _Input:
     path: Path
     folder: Path | None  # where its result goes, if not beside it
-    in_folder: bool
+    in_folder: bool  # found in a folder, and not named itself
 
 
-def real_path(path: Path) -> Path:
-    """With its folders resolved. A link to a file is an input of its own."""
-    return Path(os.path.realpath(path.parent), path.name)
+@dataclass(slots=True)
+class Job:
+    """One input and the names of its results."""
+
+    entry: _Input
+    target: Path
+    map_target: Path | None
+    named: bool  # the user gave this very name, so it is written whatever is there
+
+    @property
+    def source(self) -> Path:
+        return self.entry.path
+
+    @property
+    def is_video(self) -> bool:
+        return formats.format_of_suffix(self.target.suffix) in formats.VIDEO_SUFFIXES
+
+
+def format_of_target(target: Path, asked: str | None) -> str:
+    """Checks a file's name that the user gave. `asked` is the format option."""
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{target} is not an ordinary file")
+    if not target.suffix:
+        raise ValueError(f"{target} has no suffix: add one, or end a folder's name with /")
+    given = formats.named_format(target.suffix)
+    if asked not in (None, given):
+        raise ValueError(f"{target} is not a name for the format {asked}")
+    return given
 
 
 class JobList:
@@ -47,6 +65,8 @@ class JobList:
         self.problems: list[tuple[Path, Exception]] = []
         self.passed_over = 0
         self.folders: list[Path] = []  # where the results of each input folder go
+        self.earlier_results: list[Path] = []  # named by the user, but left out
+        self._mirrored: dict[Path, Path] = {}  # from a folder of results to that of their inputs
         self._claimed: set[str] = set()
         paths = list({os.path.abspath(path): Path(path) for path in sources}.values())  # noqa: PTH100
         named = self._named_file(paths, output)
@@ -57,26 +77,39 @@ class JobList:
                 raise ValueError(f"{folder} names a file, but these results need a folder")
         found = [each for path in paths for each in self._expand(path, folder, len(paths) > 1)]
         inputs = self._without_our_results(found, paths)
-        self._inputs = {_identity(each.path) for each in inputs}
+        self.inputs = [each.path for each in inputs]
+        self._identities = {_identity(path) for path in self.inputs}
         self.jobs = [self._job(each, named) for each in inputs]
 
-    def is_ours(self, path: Path) -> bool:
-        return self.ledger(path.parent).record_of(path.name) is not None
+    def may_write(self, path: Path, source: Path) -> bool:
+        """Whether the name is free, or holds an unedited result of this input."""
+        if not os.path.lexists(path):
+            return True
+        ledger = self.ledger(path.parent)
+        record = ledger.record_of(path.name)
+        if record is None or _identity(path) in self._identities:
+            return False
+        return ledger.was_made_from(record, source)
+
+    def rename(self, job: Job) -> None:
+        """Gives the job the next free names, as another run has taken its own."""
+        renamed = self._job(job.entry, None)
+        job.target, job.map_target = renamed.target, renamed.map_target
+
+    def make_folder(self, folder: Path) -> None:
+        """A folder that mirrors a private one is as private."""
+        if not folder.is_dir():
+            self.make_folder(folder.parent)
+            original = self._mirrored.get(folder)
+            folder.mkdir(folder_mode(original) if original else 0o777, exist_ok=True)
 
     def _named_file(self, paths: list[Path], output: str | Path | None) -> Path | None:
         if output is None or len(paths) > 1 or paths[0].is_dir():
             return None
-        target, wanted = Path(output), self._settings.format
-        if os.fspath(output).endswith(os.sep) or target.is_dir():
+        if os.fspath(output).endswith(os.sep) or Path(output).is_dir():
             return None
-        if target.exists() and not target.is_file():
-            raise ValueError(f"{target} is not an ordinary file")
-        if not target.suffix:
-            raise ValueError(f"{target} has no suffix: add one, or end a folder's name with /")
-        given = formats.named_format(target.suffix)
-        if wanted not in (None, given):
-            raise ValueError(f"{target} is not a name for the format {wanted}")
-        return target
+        format_of_target(Path(output), self._settings.format)
+        return Path(output)
 
     def _expand(self, path: Path, output: Path | None, several: bool) -> Iterator[_Input]:
         if not path.is_dir():
@@ -97,6 +130,7 @@ class JobList:
         real = os.path.realpath(folder)
         if real in parents or (parents and real == results):
             return
+        self._mirrored[output] = folder
         try:
             paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
         except OSError as error:
@@ -125,28 +159,29 @@ class JobList:
         files = {real_path(each.path) for each in found}
         folders = {path.resolve() for path in paths if path.is_dir()}
 
-        def is_our_result(path: Path) -> bool:
-            ledger = self.ledger(path.parent)
+        def is_our_result(entry: _Input) -> bool:
+            path, ledger = entry.path, self.ledger(entry.path.parent)
+            # A named file is left out only where results go, as a repeated wildcard picks them up.
+            goes_elsewhere = Path(os.path.realpath(entry.folder or path.parent)) != ledger.folder
+            if goes_elsewhere and not entry.in_folder:
+                return False
             record = ledger.record_of(path.name)
             if record is None:
                 return False
             source = ledger.source_of(record)
             return source in files or not folders.isdisjoint(source.parents)
 
-        return [each for each in found if not is_our_result(each.path)]
+        ours = {each: None for each in found if is_our_result(each)}
+        self.earlier_results = [each.path for each in ours if not each.in_folder]
+        return [each for each in found if each not in ours]
 
     def _job(self, entry: _Input, named: Path | None) -> Job:
         source = entry.path
-        if named is None:
-            target = self._free_name(source, *self._preferred_name(entry))
-        elif named.exists() and named.samefile(source):
-            raise ValueError(f"{named} is the input, which is never overwritten: choose another")
-        else:
-            target = named
+        target = named or self._free_name(source, *self._preferred_name(entry))
         tinted = None
         if self._settings.map:
             tinted = self._free_name(source, target.parent, f"{target.stem}-map", ".png")
-        return Job(source, target, tinted, named is not None)
+        return Job(entry, target, tinted, named is not None)
 
     def _preferred_name(self, entry: _Input) -> tuple[Path, str, str]:
         source, suffix = entry.path, self._suffix(entry)
@@ -161,9 +196,9 @@ class JobList:
     def _suffix(self, entry: _Input) -> str:
         source, wanted = entry.path, self._settings.format
         own = kind = formats.format_of_suffix(source.suffix)
-        with suppress(OSError):  # its job will report that
-            kind = formats.picture_format(source) or own
-        kind = kind or "mkv"
+        with suppress(OSError, ValueError):  # its job will report that
+            kind = formats.result_format(source, formats.identify(source))
+        kind = kind or ("png" if formats.is_picture_name(source) else "mkv")
         # In a folder, a picture format leaves the videos alone, and the other way round.
         same_family = (wanted in formats.VIDEO_SUFFIXES) == (kind in formats.VIDEO_SUFFIXES)
         if wanted and (same_family or not entry.in_folder):
@@ -172,7 +207,7 @@ class JobList:
         return source.suffix if keep else formats.SUFFIXES[kind][0]
 
     def _free_name(self, source: Path, folder: Path, stem: str, suffix: str) -> Path:
-        ledger = self.ledger(folder)
+        real_folder = self.ledger(folder).folder
         for number in count(1):
             if number == 1:
                 name = stem + suffix
@@ -181,28 +216,11 @@ class JobList:
             else:
                 name = f"{stem}-{number}{suffix}"
             # Many file systems ignore letter case and the form of accents.
-            key = unicodedata.normalize("NFD", str(ledger.folder / name)).casefold()
-            if key not in self._claimed and self._may_write(ledger, name, source):
+            key = unicodedata.normalize("NFD", str(real_folder / name)).casefold()
+            if key not in self._claimed and self.may_write(real_folder / name, source):
                 self._claimed.add(key)
                 break
         return folder / name
-
-    def _may_write(self, ledger: Ledger, name: str, source: Path) -> bool:
-        if not os.path.lexists(ledger.folder / name):
-            return True
-        record = ledger.record_of(name)
-        if record is None or _identity(ledger.folder / name) in self._inputs:
-            return False
-        return _was_made_from(ledger, record, source)
-
-
-def _was_made_from(ledger: Ledger, record: Record, source: Path) -> bool:
-    recorded = ledger.source_of(record)
-    if recorded == real_path(source):
-        return True
-    with suppress(OSError):  # the input may have moved
-        return not recorded.exists() and digest_of(source) == record.source_digest
-    return False
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -6,14 +6,15 @@ matches it. So neither a kill nor an edit by the user can make it lie.
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 import os
 import threading
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from armcuda.atomic import locked
 
 LEDGER_NAME = ".armcuda-done.jsonl"
 
@@ -26,6 +27,11 @@ class Record(NamedTuple):
     source_stamp: str
     source_digest: str
     settings: str
+
+
+def real_path(path: Path) -> Path:
+    """With its folders resolved. A link to a file is an input of its own."""
+    return Path(os.path.realpath(path.parent), path.name)
 
 
 def digest_of(path: Path) -> str:
@@ -62,20 +68,30 @@ class Ledger:
                 return next((each for each in records if each.digest == digest), None)
         return None
 
+    def was_made_from(self, record: Record, source: Path) -> bool:
+        recorded = self.source_of(record)
+        if recorded == real_path(source):
+            return True
+        with suppress(OSError):  # the input may have moved
+            return not recorded.exists() and digest_of(source) == record.source_digest
+        return False
+
     def source_of(self, record: Record) -> Path:
         return Path(os.path.normpath(self.folder / record.source))
+
+    def locked(self) -> AbstractContextManager[None]:
+        """Held while a name is checked, recorded and taken, so that no two runs take the same."""
+        return locked(self.folder / ".armcuda-done.partial-lock")
 
     def add(
         self, name: str, partial: Path, source: Path, version: tuple[str, str], settings: str
     ) -> None:
-        """`version` is the source's stamp and digest, taken before it was read."""
-        relative = os.path.relpath(source, self.folder)
+        """Needs the lock. `version` is the source's stamp and digest from before it was read."""
+        relative = os.path.relpath(real_path(source), self.folder)
         record = Record(
             name, _stamp(partial.stat()), digest_of(partial), relative, *version, settings
         )
         with (self.folder / LEDGER_NAME).open("a") as file:
-            with suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_EX)  # appending is not atomic over NFS
             # The first newline ends any line that a full disk cut short.
             file.write(f"\n{json.dumps(record._asdict())}\n")
             file.flush()
@@ -88,9 +104,10 @@ class Ledger:
                 if not line.endswith(b"\n"):
                     break
                 self._read_to += len(line)
-                with suppress(ValueError, TypeError):
+                with suppress(ValueError, TypeError, RecursionError):  # a bad line counts as none
                     record = Record(**json.loads(line))
-                    self._records.setdefault(record.name, []).append(record)
+                    if all(isinstance(value, str) and "\0" not in value for value in record):
+                        self._records.setdefault(record.name, []).append(record)
 
 
 def _stamp(status: os.stat_result) -> str:

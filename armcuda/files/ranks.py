@@ -7,6 +7,8 @@ import os
 from dataclasses import dataclass
 from datetime import timedelta
 
+from armcuda.files.jobs import Job
+
 
 @dataclass(frozen=True)
 class Rank:
@@ -23,6 +25,18 @@ class Rank:
             raise ValueError(f"RANK is {index}, which is not below WORLD_SIZE, {count}")
         return Rank(index, count, int(os.environ.get("LOCAL_RANK", index)))
 
+    @property
+    def is_launched(self) -> bool:
+        """Whether torchrun started the other ranks. RANK alone may be left over in a shell."""
+        return "TORCHELASTIC_RUN_ID" in os.environ
+
+    def share(self, jobs: list[Job]) -> list[Job]:
+        """Films too few to go round are given to every rank, and the ranks share their pieces."""
+        films = [job for job in jobs if job.is_video]
+        if len(films) >= self.count:
+            return jobs[self.index :: self.count]
+        return [job for job in jobs if not job.is_video][self.index :: self.count] + films
+
     def device(self, asked: str | None) -> str | None:
         """This rank's own GPU, unless the user named a device."""
         if self.local is None or asked not in (None, "cuda"):
@@ -31,7 +45,7 @@ class Rank:
         return f"cuda:{self.local % gpus}" if gpus else asked
 
     def finish(self, failed: bool) -> None:
-        """torchrun kills every rank when one exits with an error, so that one waits."""
+        """torchrun kills every rank when one exits with an error, so a failed rank waits."""
         if self.count == 1 or os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
             return
         from torch.distributed import TCPStore  # type: ignore[attr-defined]

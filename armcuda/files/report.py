@@ -32,12 +32,13 @@ class Report:
 class PrintedReport(Report):
     """Lines on stdout, errors on stderr, and progress bars where stderr is a terminal."""
 
-    def __init__(self, bars: bool = True) -> None:
+    def __init__(self, bars: bool = True, stdout_is_taken: bool = False) -> None:
+        self._lines = sys.stderr if stdout_is_taken else sys.stdout
         self._tqdm: Any = None
         self._bars = bars and sys.stderr.isatty()
 
     def say(self, text: str) -> None:
-        self._print(text, sys.stdout)
+        self._print(text, self._lines)
 
     def note(self, source: Path, text: str) -> None:
         self._print(f"armcuda: {source}: note: {text}", sys.stderr)

@@ -160,7 +160,7 @@ def test_a_tiff_keeps_every_page_each_with_its_own_size_and_type(tmp_path):
 
 
 def test_a_result_too_large_for_classic_tiff_is_bigtiff(tmp_path, monkeypatch):
-    monkeypatch.setattr("armcuda.files.pictures.tiff._CLASSIC_LIMIT", 1000)
+    monkeypatch.setattr("armcuda.files.pictures.tiff_writing._CLASSIC_LIMIT", 1000)
     tifffile.imwrite(tmp_path / "in.tif", np.stack([smooth_picture()] * 2))
     with tifffile.TiffFile(upscale_file(tmp_path / "in.tif")) as file:
         assert file.is_bigtiff

@@ -165,13 +165,16 @@ def test_a_white_disc_on_clear_black_has_a_white_rim(suffix, options, tmp_path):
     )
 
 
-@pytest.mark.parametrize("alpha", [0, 90])
-def test_the_fourth_byte_of_a_plain_bmp_is_alpha_unless_all_zero(alpha, tmp_path):
-    pixels = np.dstack([smooth_picture(), np.full((24, 36), alpha, np.uint8)])
-    Image.fromarray(pixels).save(tmp_path / "in.bmp")
-    result = cv2.imread(upscale_file(tmp_path / "in.bmp"), cv2.IMREAD_UNCHANGED)
-    assert (result[:, :, 3] == (alpha or 255)).all()
-    assert np.array_equal(result[:, :, 2::-1], upscale(pixels[:, :, :3]))
+@pytest.mark.parametrize("suffix", ["bmp", "tga"])
+def test_a_fourth_byte_that_the_header_does_not_call_alpha_hides_nothing(suffix, tmp_path):
+    pixels, source = smooth_picture(channels=4), tmp_path / f"in.{suffix}"
+    pixels[:8] = 0  # a black bar, as Windows draws it
+    Image.fromarray(pixels).save(source)
+    if suffix == "tga":
+        source.write_bytes(source.read_bytes()[:17] + b"\0" + source.read_bytes()[18:])
+    with pytest.warns(UserWarning, match="so it is opaque"):
+        result = cv2.imread(upscale_file(source), cv2.IMREAD_UNCHANGED)
+    assert np.array_equal(result[:, :, ::-1], upscale(pixels[:, :, :3]))
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -228,7 +231,8 @@ def test_avif_keeps_its_depth_and_its_hdr_code_points(bits, tmp_path):
     pixels = np.dstack([smooth_picture(), np.full((24, 36), 255, np.uint8)])
     stored = pixels if bits == 8 else pixels * np.uint16(257)
     page = Page((36, 24), 3, True, bits, Metadata(cicp=(9, 16)))
-    avif.write(Picture([page], lambda: iter([stored])), tmp_path / "in.avif", 95)
+    with (tmp_path / "in.avif").open("wb") as file:
+        avif.write(Picture([page], lambda: iter([stored])), file, 95)
     result = upscale_file(tmp_path / "in.avif", branch=0)
     assert pyvips.Image.new_from_file(result).get("bits-per-sample") == bits
     assert b"nclx\0\x09\0\x10" in result.read_bytes()

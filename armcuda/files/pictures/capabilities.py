@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from armcuda.files.pictures.picture import Animation, Page
-from armcuda.files.pictures.profiles import is_hdr
 
 OPAQUE, ON_OR_OFF, GRADED = range(3)  # kinds of transparency
 # Browsers show a GIF frame of less than this for 100 ms. Up to 10 ms they do so in every format.
@@ -33,7 +32,11 @@ CAPABILITIES = {
         bits=16, animates=True, code_points=True, metadata=("exif", "xmp", "comments", "text")
     ),
     "tiff": Capabilities(
-        bits=32, pages=True, cmyk=True, profiles=(1, 3, 4), metadata=("exif", "xmp", "iptc")
+        bits=32,
+        pages=True,
+        cmyk=True,
+        profiles=(1, 3, 4),
+        metadata=("exif", "xmp", "iptc", "calibration"),
     ),
     "webp": Capabilities(side=16383, animates=True, profiles=(3,)),
     # Larger ones are written without complaint, and then do not open.
@@ -76,7 +79,7 @@ def obstacle(
             )
         if page.extra_channels and not can.pages:
             return "channels besides colour and alpha"
-        if is_hdr(page.metadata) and not can.code_points:
+        if page.metadata.is_hdr and not can.code_points:
             return "HDR colour"
         if page.alpha and can.transparency < GRADED and transparency() > can.transparency:
             return "transparency" if can.transparency == OPAQUE else "partial transparency"

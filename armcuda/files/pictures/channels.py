@@ -8,10 +8,10 @@ import numpy as np
 
 from armcuda.files.enlarging import Enlarge
 from armcuda.files.pictures import vips
-from armcuda.files.pictures.picture import CMYK, Frame, Page
-from armcuda.files.sizing import Sizing
+from armcuda.files.pictures.picture import CMYK, Page, Raster
+from armcuda.inference.sizing import Sizing
 
-_TURNS: dict[int, Callable[[Frame], Frame]] = {
+_TURNS: dict[int, Callable[[Raster], Raster]] = {
     2: np.fliplr,
     3: lambda frame: frame[::-1, ::-1],
     4: np.flipud,
@@ -22,11 +22,20 @@ _TURNS: dict[int, Callable[[Frame], Frame]] = {
 }
 
 
-def upright(frame: Frame, orientation: int) -> Frame:
+def upright(frame: Raster, orientation: int) -> Raster:
     return np.ascontiguousarray(_TURNS[orientation](frame)) if orientation in _TURNS else frame
 
 
-def enlarged(frame: Frame, page: Page, sizing: Sizing, enlarge: Enlarge) -> Frame:
+def unpremultiplied(frame: Raster, colours: int) -> Raster:
+    """Straight colour, from colour that is stored multiplied by the alpha that follows it."""
+    whole, alpha = frame.dtype.kind != "f", frame[:, :, colours, None].astype(np.float64)
+    full = np.iinfo(frame.dtype).max if whole else 1
+    straight = frame[:, :, :colours] * (full / np.where(alpha > 0, alpha, full))
+    straight = straight.round().clip(max=full) if whole else straight
+    return np.concatenate([straight.astype(frame.dtype), frame[:, :, colours:]], axis=2)
+
+
+def enlarged(frame: Raster, page: Page, sizing: Sizing, enlarge: Enlarge) -> Raster:
     if frame.dtype in (np.uint8, np.uint16):
         return _in_groups(frame, page, sizing, enlarge)
     # The engines clamp to [0, 1], so other values are brought into it and taken back.
@@ -40,7 +49,7 @@ def enlarged(frame: Frame, page: Page, sizing: Sizing, enlarge: Enlarge) -> Fram
     return result if frame.dtype.kind == "f" else result.round().astype(frame.dtype)
 
 
-def _ranges(frame: Frame, page: Page) -> tuple[Frame, Frame]:
+def _ranges(frame: Raster, page: Page) -> tuple[Raster, Raster]:
     """For each channel, the value that becomes 0 and the span that becomes 1."""
     lowest, highest = (np.array(end(frame, (0, 1)), np.float64) for end in (np.amin, np.amax))
     if not np.isfinite([lowest, highest]).all():
@@ -54,9 +63,9 @@ def _ranges(frame: Frame, page: Page) -> tuple[Frame, Frame]:
     return lowest, np.where(highest > lowest, highest - lowest, 1)
 
 
-def _in_groups(frame: Frame, page: Page, sizing: Sizing, enlarge: Enlarge) -> Frame:
+def _in_groups(frame: Raster, page: Page, sizing: Sizing, enlarge: Enlarge) -> Raster:
     if page.colours != CMYK and not page.extra_channels:
-        result: Frame = enlarge(frame)
+        result: Raster = enlarge(frame)
     else:
         full = frame.dtype.type(1 if frame.dtype.kind == "f" else np.iinfo(frame.dtype).max)
         inks = page.colours == CMYK

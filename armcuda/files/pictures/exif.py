@@ -1,142 +1,144 @@
-"""Makes the sizes in EXIF, XMP and Photoshop's resources true, and changes nothing else."""
+"""EXIF: its turn and resolution, and making its sizes those of the result."""
 
 from __future__ import annotations
 
 import io
-import re
 import struct
-from dataclasses import replace
+from contextlib import suppress
+from typing import IO, Any
 
-from armcuda.files.pictures import directories as tags
-from armcuda.files.pictures.directories import EXIF_IFD, Directory, Field, Layout
-from armcuda.files.pictures.picture import CM_PER_INCH, Metadata, Resolution, stated_resolution
-from armcuda.files.settings import Size
+from PIL.ExifTags import IFD, Base
+from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
+from PIL.TiffTags import LONG, RATIONAL, SHORT
+
+from armcuda.files.pictures.picture import CM_PER_INCH, Resolution, stated_resolution
+from armcuda.inference.sizing import Size
 
 PREFIX = b"Exif\0\0"
-WIDTH, HEIGHT, ORIENTATION, X_RESOLUTION, Y_RESOLUTION, UNIT = 256, 257, 274, 282, 283, 296
-PIXEL_WIDTH, PIXEL_HEIGHT = 40962, 40963
 INCH = 2
-_PHOTOSHOP_RESOLUTION = re.compile(rb"(?<=8BIM\x03\xed\0\0\0\0\0\x10).{4}(.{4}).{4}", re.S)
+Tags = dict[int, tuple[int, Any]]  # each tag's type and value; the value may be more Tags
+CLASSIC, BIG = b"II*\0\x08\0\0\0", b"II+\0\x08\0\0\0" + bytes(8)  # headers of TIFF and BigTIFF
+_CHILDREN = {None: (IFD.Exif, IFD.GPSInfo), IFD.Exif: (IFD.Interop,)}
 
 
 def bare(block: bytes | None) -> bytes | None:
     return bytes(block).removeprefix(PREFIX) if block else None
 
 
-def parse(block: bytes | None) -> Directory:
+def read_tags(file: IO[bytes], header: bytes, at: int, order: bytes, parent: Any = None) -> Tags:
+    directory = ImageFileDirectory_v2(header, order, parent)
+    file.seek(at)
+    directory.load(file)
+    tags: Tags = {}
+    for tag, value in directory.items():
+        if tag in _CHILDREN.get(parent, ()) and isinstance(value, int):
+            tags[tag] = LONG, read_tags(file, header, value, order, tag)
+        else:  # Pillow reads text as Latin-1, but would write only its ASCII
+            text = isinstance(value, str)
+            tags[tag] = directory.tagtype[tag], value.encode("latin-1") if text else value
+    return tags
+
+
+def packed(tags: Tags, at: int, header: bytes = CLASSIC) -> bytes:
+    """A directory, its values and its children, to be put at the offset `at`."""
+    directory, children = ImageFileDirectory_v2(header), b""
+    for tag, (kind, value) in tags.items():
+        directory.tagtype[tag] = kind
+        directory[tag] = 0 if isinstance(value, dict) else value
+    end = at + len(directory.tobytes(at))
+    for tag, (_, value) in tags.items():
+        if isinstance(value, dict):
+            directory[tag] = end + len(children)
+            children += packed(value, end + len(children), header)
+    return directory.tobytes(at) + children
+
+
+def parse(block: bytes | None) -> Tags:
     """Empty for a block that cannot be read, which does not spoil the picture."""
-    try:
-        return _parse(block)[1] if block else {}
-    except struct.error:
-        return {}
+    with suppress(SyntaxError, struct.error):
+        if block:
+            first = ImageFileDirectory_v2(block[:8]).next
+            return read_tags(io.BytesIO(block), CLASSIC, first, block[:2])
+    return {}
 
 
-def build(directory: Directory) -> bytes:
-    return Layout().header(8) + Layout().pack(directory, 8)
+def build(tags: Tags) -> bytes:
+    return CLASSIC + packed(tags, len(CLASSIC))
 
 
-def turn(block: bytes | None) -> int:
-    return turn_in(parse(block))
-
-
-def turn_in(directory: Directory) -> int:
-    found = tags.number(directory, ORIENTATION)
+def orientation(tags: Tags) -> int:
+    found = _number(tags, Base.Orientation, 1)
     return int(found) if found in range(1, 9) else 1
 
 
-def resolution(block: bytes | None) -> Resolution | None:
-    return resolution_in(parse(block))
-
-
-def resolution_in(directory: Directory) -> Resolution | None:
-    across, down = (tags.number(directory, tag, 0) for tag in (X_RESOLUTION, Y_RESOLUTION))
-    per_inch = {INCH: 1, 3: CM_PER_INCH}.get(tags.number(directory, UNIT, INCH))
+def resolution(tags: Tags) -> Resolution | None:
+    across, down = (_number(tags, tag, 0) for tag in (Base.XResolution, Base.YResolution))
+    per_inch = {INCH: 1, 3: CM_PER_INCH}.get(int(_number(tags, Base.ResolutionUnit, INCH)))
     return stated_resolution(across, down, per_inch)
 
 
-def resolution_fields(stated: Resolution) -> Directory:
+def resolution_tags(stated: Resolution) -> Tags:
     return {
-        X_RESOLUTION: tags.rational(stated.across),
-        Y_RESOLUTION: tags.rational(stated.down),
-        UNIT: tags.numbers(tags.SHORT, [INCH if stated.physical else 1]),
+        Base.XResolution: (RATIONAL, IFDRational(*stated.ratios[0])),
+        Base.YResolution: (RATIONAL, IFDRational(*stated.ratios[1])),
+        Base.ResolutionUnit: (SHORT, INCH if stated.physical else 1),
     }
 
 
 def with_resolution(block: bytes | None, stated: Resolution | None) -> bytes | None:
     """For formats that have no other place for it. Their writers fail on an unreadable block."""
-    block = block if parse(block) else None
-    if stated is None or resolution(block) or stated == (stated.across, stated.across, False):
-        return block
-    return build(parse(block) | resolution_fields(stated))
+    tags = parse(block)
+    if stated is None or resolution(tags) or stated == (stated.across, stated.across, False):
+        return block if tags else None
+    return build(tags | resolution_tags(stated))
 
 
-def made_true(metadata: Metadata, size: Size, turned: bool, stated: Resolution | None) -> Metadata:
-    """`stated` is the result's resolution."""
-    changed = stated if stated != metadata.resolution else None
-    photoshop = metadata.photoshop
-    if photoshop and changed:
-        across, down = (struct.pack(">I", min(round(n * 2**16), 2**32 - 1)) for n in changed.dpi)
-        photoshop = _PHOTOSHOP_RESOLUTION.sub(lambda old: across + old[1] + down, photoshop)
-    return replace(
-        metadata,
-        exif=metadata.exif and _true_exif(metadata.exif, size, turned, changed),
-        xmp=metadata.xmp and _true_xmp(metadata.xmp, size, turned, changed),
-        photoshop=photoshop,
-        resolution=stated,
-    )
+def for_result(block: bytes, size: Size, turned: bool, changed: Resolution | None) -> bytes:
+    """Edits values where they stand: a maker's note breaks when it is moved, as Pillow would."""
+    order, edited = "<" if block[:2] == b"II" else ">", bytearray(block)
 
+    def word(at: int) -> int:
+        return int(struct.unpack_from(order + "I", block, at)[0])
 
-def _parse(block: bytes) -> tuple[Layout, Directory, int]:
-    file = io.BytesIO(block)
-    layout, first = Layout.of(file)
-    return layout, *layout.read(file, first)
+    def entries(pointer: int) -> dict[int, int]:
+        """Where each tag's type, count and value stand. Under -1, the link to the next."""
+        (count,) = struct.unpack_from(order + "H", block, word(pointer))
+        starts = range(word(pointer) + 2, word(pointer) + 2 + 12 * count, 12)
+        found = {struct.unpack_from(order + "H", block, at)[0]: at + 2 for at in starts}
+        return found | {-1: starts.stop}
 
+    def put(at: int | None, kind: int, value: int) -> None:
+        if at:
+            layout = "HIH2x" if kind == SHORT else "HII"
+            struct.pack_into(order + layout, edited, at, kind, 1, value)
 
-def _true_exif(block: bytes, size: Size, turned: bool, changed: Resolution | None) -> bytes:
-    """Edits in place, as a maker's note breaks when it is moved."""
-    try:
-        layout, directory, link_at = _parse(block)
-    except struct.error:
-        return block
-    edited = bytearray(block)
-
-    def put(within: Directory, tag: int, new: Field) -> None:
-        if (old := within.get(tag)) is None:
-            return
-        if new.type != tags.RATIONAL:
-            struct.pack_into(
-                f"{layout.order}HI4s", edited, old.entry_at + 2, new.type, 1, layout.values(new)
-            )
-        elif old.type == tags.RATIONAL and len(old.values):
-            edited[old.values_at : old.values_at + 8] = layout.values(new)
-
-    for within, pair in (
-        (directory, (WIDTH, HEIGHT)),
-        (directory.get(EXIF_IFD, {}), (PIXEL_WIDTH, PIXEL_HEIGHT)),
-    ):
-        for tag, side in zip(pair, size, strict=True):
-            put(within, tag, tags.numbers(tags.LONG, [side]))
-    put(directory, ORIENTATION, tags.numbers(tags.SHORT, [1]))
-    if turned:
-        edited[link_at : link_at + 4] = bytes(4)  # the thumbnail would lie on its side
-    for tag, new in (resolution_fields(changed) if changed else {}).items():
-        put(directory, tag, new)
+    with suppress(struct.error):  # what lies outside the block is lost to every reader
+        main = entries(4)
+        put(main.get(Base.Orientation), SHORT, 1)
+        put(main.get(Base.ImageWidth), LONG, size[0])
+        put(main.get(Base.ImageLength), LONG, size[1])
+        for tag, (kind, value) in (resolution_tags(changed) if changed else {}).items():
+            if kind == SHORT:
+                put(main.get(tag), kind, value)
+            elif parse(block).get(tag, [None])[0] == RATIONAL:
+                fraction = value.numerator, value.denominator
+                struct.pack_into(order + "II", edited, word(main[tag] + 6), *fraction)
+        with suppress(KeyError, struct.error):
+            camera = entries(main[IFD.Exif] + 6)
+            put(camera.get(Base.ExifImageWidth), LONG, size[0])
+            put(camera.get(Base.ExifImageHeight), LONG, size[1])
+        if turned and word(main[-1]):  # the thumbnail would lie on its side
+            struct.pack_into("4x", edited, main[-1])
+            thumbnail = read_tags(io.BytesIO(block), CLASSIC, word(main[-1]), block[:2])
+            for start, length in ((513, 514), (273, 279)):  # a JPEG, or plain rows
+                at = int(_number(thumbnail, start, len(block)))
+                span = slice(at, at + int(_number(thumbnail, length, 0, sum)))
+                edited[span] = bytes(len(block[span]))
     return bytes(edited)
 
 
-def _true_xmp(packet: bytes, size: Size, turned: bool, changed: Resolution | None) -> bytes:
-    values: dict[bytes, object] = {
-        b"exif:PixelXDimension|tiff:ImageWidth": size[0],
-        b"exif:PixelYDimension|tiff:ImageLength|tiff:ImageHeight": size[1],
-    }
-    if turned:
-        values[b"tiff:Orientation"] = 1
-    if changed:
-        across, down = (f"{round(n * 100)}/100" for n in changed.dpi)
-        values |= {b"tiff:XResolution": across, b"tiff:YResolution": down}
-        values[b"tiff:ResolutionUnit"] = INCH
-    for names, value in values.items():
-        # Either name="value" or <name>value</name>.
-        pattern = rb"""(\b(?:%s)(?:\s*=\s*["']|>))[\d./]+""" % names
-        packet = re.sub(pattern, rb"\g<1>" + str(value).encode(), packet)
-    return packet
+def _number(tags: Tags, tag: int, default: float, choose: Any = min) -> float:
+    value = tags.get(tag, (0, default))[1]
+    with suppress(TypeError, ValueError):
+        return float(choose(value) if isinstance(value, tuple) else value)
+    return default

@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 from numpy.typing import NDArray
 
-from armcuda.files.settings import Size
+from armcuda.inference.sizing import Size
 
-Frame = NDArray[Any]  # (H, W, C): the colours, then alpha, then any other channels
+Raster = NDArray[Any]  # (H, W, C): the colours, then alpha, then any other channels
+Source = Path | bytes  # a file, or its content
 Chunk = tuple[bytes, bytes]  # a PNG chunk's type and content
 CMYK = 4
 DEFAULT_DPI = 72
 CM_PER_INCH, METRES_PER_INCH = 2.54, 0.0254
+
+
+class NotRead(ValueError):
+    """A whole file of a kind that no library here reads rightly. The message names it."""
+
+
+def opened(source: Source) -> BinaryIO:
+    return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
 
 
 class Resolution(NamedTuple):
@@ -37,6 +48,14 @@ class Resolution(NamedTuple):
         factor = 1 if self.physical else DEFAULT_DPI / min(self.across, self.down)
         return self.across * factor, self.down * factor
 
+    @property
+    def ratios(self) -> Any:
+        """Each as a numerator and a denominator of 32 bits."""
+        exact = (
+            Fraction(n).limit_denominator(max(min(10**7, int(2**31 / n)), 1)) for n in self[:2]
+        )
+        return tuple(each.as_integer_ratio() for each in exact)
+
 
 def stated_resolution(across: float, down: float, per_inch: float | None) -> Resolution | None:
     """`per_inch` is how many of the file's unit make an inch, if it has a unit."""
@@ -57,6 +76,11 @@ class Metadata:
     comments: tuple[bytes, ...] = ()
     png_chunks: tuple[Chunk, ...] = ()  # gamma, text and the like
     jpeg_segments: tuple[bytes, ...] = ()  # extended XMP, whole
+    calibration: bytes | None = None  # a microscope's TIFF description: OME-XML or ImageJ's
+
+    @property
+    def is_hdr(self) -> bool:
+        return self.cicp is not None and self.cicp[1] in (16, 18)  # PQ and HLG
 
 
 @dataclass(frozen=True)
@@ -68,6 +92,15 @@ class Page:
     metadata: Metadata
     orientation: int = 1  # as in EXIF
     extra_channels: int = 0
+    white_is_zero: bool = False  # of signed and float grey, which has no white to subtract from
+
+    @property
+    def channels(self) -> int:
+        return self.colours + self.alpha + self.extra_channels
+
+    @property
+    def most_bytes(self) -> int:
+        return self.size[0] * self.size[1] * self.channels * {8: 1, 32: 8}.get(self.bits, 2)
 
     @property
     def upright_size(self) -> Size:
@@ -86,7 +119,7 @@ class Picture:
     """Making one reads only headers. `frames()` decodes, and gives one frame for each page."""
 
     pages: list[Page]
-    frames: Callable[[], Iterator[Frame]]
+    frames: Callable[[], Iterator[Raster]]
     lossy: bool = False
     animation: Animation | None = None
     notes: list[str] = field(default_factory=list)  # what the reader had to leave behind

@@ -1,71 +1,61 @@
-"""Between Pillow and our frames. It writes EXIF as given, which libvips does not."""
+"""Between Pillow and our rasters. It writes EXIF as given, which libvips does not."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
 
 from armcuda.files.pictures import exif
-from armcuda.files.pictures.picture import Frame, Metadata
+from armcuda.files.pictures.picture import Metadata, Picture, Raster
 
 
-def from_frame(frame: Frame, cmyk: bool = False) -> Image.Image:
-    mode = "CMYK" if cmyk else ("L", "LA", "RGB", "RGBA")[frame.shape[2] - 1]
-    samples: Any = np.ascontiguousarray(frame)
-    return Image.frombuffer(mode, frame.shape[1::-1], samples, "raw", mode, 0, 1)
+def from_raster(raster: Raster, cmyk: bool = False) -> Image.Image:
+    mode = "CMYK" if cmyk else ("L", "LA", "RGB", "RGBA")[raster.shape[2] - 1]
+    samples: Any = np.ascontiguousarray(raster)
+    return Image.frombuffer(mode, raster.shape[1::-1], samples, "raw", mode, 0, 1)
 
 
-def to_frame(image: Image.Image) -> Frame:
+def to_raster(image: Image.Image) -> Raster:
     return np.atleast_3d(np.asarray(image))
 
 
-def metadata_options(metadata: Metadata) -> dict[str, Any]:
-    block = metadata.exif and exif.PREFIX + metadata.exif
-    options = {"icc_profile": metadata.icc, "exif": block, "xmp": metadata.xmp}
-    return {name: value for name, value in options.items() if value}
+def metadata_options(metadata: Metadata, block: bytes | None) -> dict[str, Any]:
+    options = {"icc_profile": metadata.icc, "exif": block and exif.PREFIX + block}
+    return {name: value for name, value in (options | {"xmp": metadata.xmp}).items() if value}
 
 
-def save(image: Image.Image, path: Path, name: str, **options: Any) -> None:
-    with path.open("wb") as file:
-        # Given a descriptor, Pillow writes to it itself and misses a short last write.
-        image.save(_Writer(file), name, **options)  # type: ignore[arg-type]
+def save(image: Image.Image, file: BinaryIO, name: str, **options: Any) -> None:
+    # Given a descriptor, Pillow writes to it itself and misses a short last write.
+    without_descriptor: Any = SimpleNamespace(write=file.write, flush=file.flush)
+    image.save(without_descriptor, name, **options)
 
 
-def save_frames(frames: Iterator[Frame], count: int, path: Path, name: str, **options: Any) -> None:
-    """Holds one frame at a time, where a list of images would hold them all."""
-    first = _in_colour(next(frames))
-    if count > 1:
-        options |= {"save_all": True, "append_images": [_Following(frames, count - 1)]}
-    save(first, path, name, **options)
+def save_frames(picture: Picture, file: BinaryIO, name: str, **options: Any) -> None:
+    """WebP or AVIF. Holds one frame at a time, where a list of images would hold them all."""
+    metadata, count = picture.pages[0].metadata, len(picture.pages)
+    options |= metadata_options(metadata, exif.with_resolution(metadata.exif, metadata.resolution))
+    images = (
+        image if "RGB" in image.mode else image.convert("RGB" + image.mode[1:])
+        for image in map(from_raster, picture.frames())
+    )
+    following = [_Following(images, count - 1)] if count > 1 else []
+    save(next(images), file, name, save_all=count > 1, append_images=following, **options)
 
 
-def _in_colour(frame: Frame) -> Image.Image:
-    image = from_frame(frame)
-    return image if frame.shape[2] >= 3 else image.convert("RGB" + image.mode[1:])
+class _Following:
+    """Passes for an image with many frames, which can be visited once and in order."""
 
-
-class _Writer:
-    def __init__(self, file: Any) -> None:
-        self.write, self.flush = file.write, file.flush
-
-
-class _Following(Image.Image):
-    """Frames that can be visited once, in order."""
-
-    def __init__(self, frames: Iterator[Frame], count: int) -> None:
-        super().__init__()
-        self._frames, self.n_frames, self._index = frames, count, -1
-
-    def tell(self) -> int:
-        return self._index
+    def __init__(self, images: Iterator[Image.Image], count: int) -> None:
+        self._images, self._current, self.n_frames = images, Image.Image(), count
 
     def seek(self, frame: int) -> None:
         if frame >= self.n_frames:
             raise EOFError
-        if frame != self._index:
-            image = _in_colour(next(self._frames))
-            self.im, self._mode, self._size, self._index = image.im, image.mode, image.size, frame
+        self._current = next(self._images)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._current, name)

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+import io
+import itertools
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
+from PIL.PngImagePlugin import putchunk
 
 from armcuda.files.pictures import exif, vips
 from armcuda.files.pictures.picture import (
     METRES_PER_INCH,
     Animation,
     Chunk,
-    Frame,
     Metadata,
     Page,
     Picture,
+    Raster,
     stated_resolution,
 )
 
@@ -36,138 +38,98 @@ _STILL_TRUE = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI", b"sPLT", b"
 _NOT_COPIED = (b"pHYs", b"eXIf", b"oFFs", b"sCAL", b"vpAg", b"caNv")
 _CONTROL = struct.Struct(">5I2H2B")
 _CLEAR, _RESTORE = 1, 2
+_Part = tuple[tuple[int, ...] | None, list[memoryview]]  # an APNG frame's control values and data
+_put: Any = putchunk  # (file, type, *content); it takes any buffers, though typed for bytes
 
 
-@dataclass
-class _Part:
-    """One frame of an APNG: its control chunk's values, and where its data lie in the file."""
-
-    control: tuple[int, ...] | None
-    spans: list[tuple[int, int]]
-
-
-def read(path: Path) -> Picture:
+def read(data: bytes) -> Picture:
     chunks: list[Chunk] = []
-    parts = [_Part(None, [])]
-    with path.open("rb") as file:
-        for kind, at, size in _walk(file):
-            if kind in (b"IDAT", b"fdAT"):
-                numbered = 4 * (kind == b"fdAT")
-                parts[-1].spans.append((at + numbered, size - numbered))
-            elif kind == b"fcTL":
-                parts = [*parts] if parts[-1].spans else parts[:-1]
-                parts.append(_Part(_CONTROL.unpack(file.read(size))[1:], []))
-            else:
-                chunks.append((kind, file.read(size)))
+    parts: list[_Part] = [(None, [])]
+    for kind, content in _walk(data):
+        if kind == b"fcTL":
+            parts = parts if parts[-1][1] else parts[:-1]
+            parts.append((_CONTROL.unpack(content)[1:], []))
+        elif kind in (b"IDAT", b"fdAT"):
+            parts[-1][1].append(content[4:] if kind == b"fdAT" else content)
+        else:
+            chunks.append((kind, bytes(content)))
     named = dict(chunks)
-    page = vips.page_of(vips.load("png", path, unlimited=True), _metadata(chunks))
-    controls = [part.control for part in parts if part.control]
-    if b"acTL" not in named or len(parts) == 1:
-        return Picture(
-            [page], lambda: iter([vips.to_frame(vips.load("png", path, unlimited=True))])
-        )
+    page = vips.page_of(vips.load("png", data, unlimited=True), _metadata(chunks))
+    controls = [control for control, _ in parts if control]
+    count, plays = struct.unpack(">II", named.get(b"acTL", bytes(8)))
+    if count > len(controls):
+        raise EOFError(f"it has {len(controls)} of its {count} frames")
+    if not count or len(parts) == 1:
+        return Picture([page], lambda: iter([vips.decode("png", data, unlimited=True)]))
     if controls[0][:2] != page.size or any(control[6] == _CLEAR for control in controls):
         page = replace(page, alpha=True)
     delays = [Fraction(control[4], control[5] or 100) for control in controls]
-    animation = Animation(delays, int.from_bytes(named[b"acTL"][4:]), parts[0].control is None)
-    return Picture(
-        [page] * len(parts), lambda: _composed(path, named, parts, page), animation=animation
-    )
+    animation = Animation(delays, plays, has_poster=parts[0][0] is None)
+    return Picture([page] * len(parts), lambda: _composed(named, parts, page), animation=animation)
 
 
-def write(picture: Picture, path: Path, quality: int | None) -> None:
-    page, animation = picture.pages[0], picture.animation
-    delays: list[Fraction | None] = [None]
-    if animation:
-        delays = [*[None] * animation.has_poster, *animation.delays]
-    sequence = 0
-    with path.open("wb") as file:
-        file.write(SIGNATURE)
-        for index, (frame, delay) in enumerate(zip(picture.frames(), delays, strict=True)):
-            coded = memoryview(vips.from_frame(frame).pngsave_buffer(keep="none", **EFFORT))
-            if index == 0:
-                for chunk in [(b"IHDR", bytes(coded[16:29])), *_metadata_chunks(page.metadata)]:
-                    file.write(_chunk(*chunk))
-            if index == 0 and animation:
-                counts = struct.pack(">II", len(animation.delays), animation.plays)
-                file.write(_chunk(b"acTL", counts))
-            if delay is not None:
-                delay = delay.limit_denominator(65535 // (int(delay) + 1) or 1)
-                timing = min(delay.numerator, 65535), delay.denominator
-                file.write(
-                    _chunk(b"fcTL", _CONTROL.pack(sequence, *page.size, 0, 0, *timing, 0, 0))
-                )
-                sequence += 1
-            for chunk_bytes in _data_chunks(coded):
-                if index == 0:
-                    file.write(chunk_bytes)
-                else:
-                    file.write(_chunk(b"fdAT", sequence.to_bytes(4) + chunk_bytes[8:-4]))
-                    sequence += 1
-        file.write(_chunk(b"IEND", b""))
+def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
+    page, animation, numbers = picture.pages[0], picture.animation, itertools.count()
+    delays = [*[None] * animation.has_poster, *animation.delays] if animation else [None]
+    file.write(SIGNATURE)
+    for index, (frame, delay) in enumerate(zip(picture.frames(), delays, strict=True)):
+        header, *coded = _walk(vips.from_raster(frame).pngsave_buffer(keep="none", **EFFORT))
+        if index == 0:
+            for chunk in [header, *_metadata_chunks(page.metadata)]:
+                _put(file, *chunk)
+        if index == 0 and animation:
+            _put(file, b"acTL", struct.pack(">II", len(animation.delays), animation.plays))
+        if delay is not None:
+            delay = delay.limit_denominator(65535 // (int(delay) + 1) or 1)
+            timing = min(delay.numerator, 65535), delay.denominator
+            _put(file, b"fcTL", _CONTROL.pack(next(numbers), *page.size, 0, 0, *timing, 0, 0))
+        for content in (content for kind, content in coded if kind == b"IDAT"):
+            number = next(numbers).to_bytes(4) if index else b""
+            _put(file, b"fdAT" if index else b"IDAT", number, content)
+    _put(file, b"IEND")
 
 
-def _walk(file: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
-    """Each chunk's type, offset and size, with the file placed at its content."""
-    end, at = file.seek(0, 2), len(SIGNATURE)
-    while at + 12 <= end:
-        file.seek(at)
-        size, kind = struct.unpack(">I4s", file.read(8))
-        if kind == b"IEND":
-            return
-        if at + size + 12 > end:
-            break
-        yield kind, at + 8, size
-        at += size + 12
-    raise EOFError("it is cut short")
-
-
-def _data_chunks(coded: memoryview) -> Iterator[memoryview]:
+def _walk(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
+    """Each chunk's type and content, up to the last, which is empty."""
     at = len(SIGNATURE)
-    while at < len(coded):
-        end = at + int.from_bytes(coded[at : at + 4]) + 12
-        if bytes(coded[at + 4 : at + 8]) == b"IDAT":
-            yield coded[at:end]
-        at = end
+    while (kind := data[at + 4 : at + 8]) != b"IEND":
+        end = at + 8 + int.from_bytes(data[at : at + 4])
+        if end + 4 > len(data) or not kind.isalpha():
+            raise EOFError(f"its chunks break off at byte {at}")
+        content, checksum = memoryview(data)[at + 8 : end], int.from_bytes(data[end : end + 4])
+        if kind == b"fdAT" and zlib.crc32(content, zlib.crc32(kind)) != checksum:
+            raise SyntaxError("a frame fails its checksum")
+        yield kind, content
+        at = end + 4
 
 
-def _chunk(kind: bytes, content: bytes) -> bytes:
-    return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
-
-
-def _composed(
-    path: Path, named: dict[bytes, bytes], parts: list[_Part], page: Page
-) -> Iterator[Frame]:
-    """Each part is decoded as a PNG of its own and drawn on the canvas."""
-    shared = b"".join(_chunk(kind, named[kind]) for kind in (b"PLTE", b"tRNS") if kind in named)
+def _composed(named: dict[bytes, bytes], parts: list[_Part], page: Page) -> Iterator[Raster]:
+    """Each part is decoded as a PNG of its own: Pillow blends wrongly, and only in 8 bits."""
     dtype = np.uint8 if page.bits == 8 else np.uint16
-    canvas: Frame = np.zeros((*page.size[::-1], page.colours + page.alpha), dtype)
-    with path.open("rb") as file:
-        for part in parts:
-            width, height, left, top, *_, disposal, over = part.control or (*page.size, 0, 0, 1, 0)
-            region = canvas[top : top + height, left : left + width]
-            if region.shape[:2] != (height, width):
-                raise SyntaxError("a frame lies outside the picture")
-            pieces = [
-                SIGNATURE,
-                _chunk(b"IHDR", struct.pack(">II", width, height) + named[b"IHDR"][8:]),
-                shared,
-            ]
-            for at, size in part.spans:
-                file.seek(at)
-                pieces.append(_chunk(b"IDAT", file.read(size)))
-            new = vips.to_frame(vips.load("png", b"".join([*pieces, _chunk(b"IEND", b"")])))
-            before = region.copy()
-            if new.shape[2] < region.shape[2]:
-                region[:, :, :-1], region[:, :, -1] = new, np.iinfo(dtype).max
-            else:
-                region[:] = _over(new, region) if over and page.alpha else new
-            yield canvas.copy()
-            if disposal in (_CLEAR, _RESTORE):
-                region[:] = before if disposal == _RESTORE else 0
+    canvas: Raster = np.zeros((*page.size[::-1], page.channels), dtype)
+    for control, pieces in parts:
+        width, height, left, top, *_, disposal, over = control or (*page.size, 0, 0, _CLEAR, 0)
+        region = canvas[top : top + height, left : left + width]
+        if region.shape[:2] != (height, width):
+            raise SyntaxError("a frame lies outside the picture")
+        alone = io.BytesIO()
+        alone.write(SIGNATURE)
+        _put(alone, b"IHDR", struct.pack(">II", width, height), named[b"IHDR"][8:])
+        for kind in filter(named.get, (b"PLTE", b"tRNS")):
+            _put(alone, kind, named[kind])
+        _put(alone, b"IDAT", *pieces)
+        _put(alone, b"IEND")
+        new, before = vips.decode("png", alone.getvalue()), region.copy()
+        if new.shape[2] < region.shape[2]:
+            region[:, :, :-1], region[:, :, -1] = new, np.iinfo(dtype).max
+        else:
+            region[:] = _over(new, region) if over and page.alpha else new
+        yield canvas.copy()
+        if disposal in (_CLEAR, _RESTORE):
+            region[:] = before if disposal == _RESTORE else 0
 
 
-def _over(top: Frame, bottom: Frame) -> Frame:
+def _over(top: Raster, bottom: Raster) -> Raster:
     full = np.float32(np.iinfo(top.dtype).max)
     upper = top[:, :, -1:] / full
     lower = bottom[:, :, -1:] / full * (1 - upper)
@@ -194,21 +156,20 @@ def _metadata(chunks: list[Chunk]) -> Metadata:
                 found = replace(found, xmp=_text(kind, content))
             elif kind in TEXT_CHUNKS and content.startswith(b"Comment\0"):
                 comments.append(_text(kind, content))
-            elif kind in _STILL_TRUE or (
-                (kind[:1] + kind[3:]).islower() and kind not in _NOT_COPIED
-            ):
+            elif kind in _STILL_TRUE or _is_safe_to_copy(kind):
                 kept.append((kind, content))
     code_points = named.get(b"cICP", b"")
     return replace(
         found,
         cicp=(code_points[0], code_points[1]) if len(code_points) == 4 else None,
-        resolution=found.resolution or exif.resolution(found.exif),
+        resolution=found.resolution or exif.resolution(exif.parse(found.exif)),
         comments=tuple(comments),
         png_chunks=tuple(kept),
     )
 
 
 def _is_safe_to_copy(kind: bytes) -> bool:
+    """Lower-case first and last letters mark a chunk that stays true when pixels change."""
     return (kind[:1] + kind[3:]).islower() and kind not in _NOT_COPIED
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from armcuda.files.pictures import vips
-from armcuda.files.pictures.picture import CMYK, Frame, Metadata, Page
+from armcuda.files.pictures.picture import CMYK, Page, Raster
 
 D65, D50 = (0.3127, 0.3290), (0.9642, 1.0, 0.8249)
 # White, red, green and blue, by their number in ITU-T H.273.
@@ -20,16 +20,11 @@ _PRIMARIES = {
     12: (*D65, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),
 }
 _GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0}
-_HDR_TRANSFERS = (16, 18)
 _SRGB_CURVE = (2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045)
 _BRADFORD = np.array(
     [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
 )
 _SPACES = {1: b"GRAY", 3: b"RGB ", CMYK: b"CMYK"}
-
-
-def is_hdr(metadata: Metadata) -> bool:
-    return metadata.cicp is not None and metadata.cicp[1] in _HDR_TRANSFERS
 
 
 def profile_of(page: Page) -> bytes | None:
@@ -59,16 +54,16 @@ def profile_of(page: Page) -> bytes | None:
     return matrix_profile(primaries, gamma, grey=page.colours == 1)
 
 
-def to_srgb(frame: Frame, page: Page, profile: bytes | None) -> Frame:
+def to_srgb(frame: Raster, page: Page, profile: bytes | None) -> Raster:
     colour, rest = frame[:, :, : page.colours], frame[:, :, page.colours :]
     if profile is None:  # inks with no profile, shown as browsers show them
         full = np.iinfo(frame.dtype).max
         paper = (full - colour).astype(np.uint32)
         shown = ((paper[:, :, :3] * paper[:, :, 3:] + full // 2) // full).astype(frame.dtype)
     else:
-        image = vips.from_frame(colour, page.colours == CMYK, icc_profile_data=profile)
+        image = vips.from_raster(colour, page.colours == CMYK, icc_profile_data=profile)
         depth = 8 * frame.itemsize
-        shown = vips.to_frame(
+        shown = vips.to_raster(
             image.icc_transform("srgb", embedded=True, intent="perceptual", depth=depth)
         )
     return np.concatenate([shown, rest], axis=2)

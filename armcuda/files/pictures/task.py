@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
-import importlib
-import struct
-import zlib
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+import io
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, BinaryIO
 
-import numpy as np
 import pyvips
-from PIL.Image import DecompressionBombError
 
 from armcuda.files import formats
-from armcuda.files.enlarging import Enlarger
+from armcuda.files.enlarging import Enlarger, Models
 from armcuda.files.overlap import ahead
-from armcuda.files.pictures import channels, exif, jpeg, png, profiles, vips, webp
+from armcuda.files.pictures import channels, exif, jpeg, png, profiles, vips, webp, xmp
 from armcuda.files.pictures.capabilities import CAPABILITIES, GRADED, ON_OR_OFF, OPAQUE, obstacle
-from armcuda.files.pictures.picture import CMYK, Frame, Metadata, Page, Picture, Resolution
-from armcuda.files.settings import Settings
-from armcuda.files.sizing import Sizing, choose_sizing
+from armcuda.files.pictures.picture import CMYK, Metadata, Page, Picture, Raster, Resolution, Source
+from armcuda.files.pictures.reading import cause_of, read_picture
+from armcuda.inference.defaults import Content
+from armcuda.inference.sizing import Size, Sizing
 
+_WRITERS = {"bmp": "bitmaps:write_bmp", "tiff": "tiff_writing:write"}
 _METADATA_NAMES = {
     "exif": "EXIF",
     "xmp": "XMP",
     "iptc": "IPTC",
     "comments": "comments",
     "text": "PNG text",
+    "calibration": "OME or ImageJ description",
 }
 
 
@@ -46,30 +46,37 @@ class _PagePlan:
 
 
 class PictureTask:
-    def __init__(
-        self, source: Path, found: str, wanted: str, settings: Settings, scales: Sequence[int]
-    ) -> None:
-        self._found, self._wanted, self._settings = found, wanted, settings
-        with _reading():
-            picture = _codec(found).read(source)
+    remark = ""
+
+    def __init__(self, source: Source, found: str, wanted: str, models: Models) -> None:
+        self._found, self._wanted, self._settings = found, wanted, models.settings
+        picture = read_picture(source, found)
         if picture.animation and picture.animation.has_poster and wanted != "png":
             picture = _without_poster(picture)
-        self._picture: Picture = picture
-        self.lossy, self.notes = picture.lossy, list(picture.notes)
-        self._quality = settings.quality
+        self._picture, self.notes, self._quality = picture, picture.notes, self._settings.quality
+        lossy = Content.LOSSY_MOTION if picture.animation else Content.LOSSY_STILL
+        self.content = lossy if picture.lossy else Content.CLEAN
         if found == wanted == "webp" and not picture.lossy:
             self._quality = self._quality or webp.LOSSLESS
         distinct = picture.pages[:1] if picture.animation else picture.pages
-        sizings = [self._sizing(page, scales) for page in distinct]
+        sizings = [
+            models.sizing(page.upright_size, self.content, _aspect(page)) for page in distinct
+        ]
         self._refuse_what_cannot_be_held(distinct, sizings)
         self._plans = [self._plan(*pair) for pair in zip(distinct, sizings, strict=True)]
         self._plans *= len(picture.pages) // len(distinct)
         self.sizing = sizings[0]
         self.frames: int | None = len(picture.pages)
-        self.memory: int | None = max(map(_frame_bytes, self._plans)) * min(self.frames, 4)
+        largest = max(replace(p.result, size=p.sizing.enlarged).most_bytes for p in self._plans)
+        self.memory: int | None = largest * min(self.frames, 4)
 
-    def run(self, target: Path, enlarger: Enlarger) -> None:
+    def run(self, target: Path | BinaryIO, enlarger: Enlarger) -> None:
+        """An open file gets the whole result or nothing, and need not seek."""
+        write = resolve_name(f"{__package__}.{_WRITERS.get(self._wanted, self._wanted + ':write')}")
         with ExitStack() as stages:
+            file = stages.enter_context(
+                target.open("wb") if isinstance(target, Path) else io.BytesIO()
+            )
             overlapped: Any = (
                 iter if self.frames == 1 else lambda it: stages.enter_context(ahead(it))
             )
@@ -77,14 +84,11 @@ class PictureTask:
             pages = [plan.result for plan in self._plans]
             result = Picture(pages, lambda: results, animation=self._picture.animation)
             try:
-                _codec(self._wanted).write(result, target, self._quality)
+                write(result, file, self._quality)
             except pyvips.Error as error:
-                raise RuntimeError(f"cannot make its result: {_cause(error)}") from error
-
-    def _sizing(self, page: Page, scales: Sequence[int]) -> Sizing:
-        stated = _upright_resolution(page)
-        aspect = stated.aspect if stated else Fraction(1)
-        return choose_sizing(page.upright_size, aspect, self._settings.size, scales)
+                raise RuntimeError(f"cannot make its result: {cause_of(error)}") from error
+            if isinstance(file, io.BytesIO) and not isinstance(target, Path):
+                target.write(file.getvalue())
 
     def _refuse_what_cannot_be_held(self, pages: list[Page], sizings: list[Sizing]) -> None:
         sized = [replace(page, size=s.result) for page, s in zip(pages, sizings, strict=True)]
@@ -101,7 +105,7 @@ class PictureTask:
 
     def _transparency(self) -> int:
         kind = OPAQUE
-        for page, frame in zip(self._picture.pages, self._decoded(), strict=True):
+        for page, frame in zip(self._picture.pages, self._picture.frames(), strict=True):
             alpha, full = frame[:, :, -1], 255 if page.bits == 8 else 65535
             if page.alpha and (alpha != full).any():
                 kind = GRADED if ((alpha != full) & (alpha != 0)).any() else ON_OR_OFF
@@ -121,8 +125,7 @@ class PictureTask:
             metadata = replace(metadata, icc=None, cicp=None)
         elif not repeats:
             metadata = replace(metadata, icc=profile, cicp=None)
-        stated = self._result_resolution(page)
-        metadata = exif.made_true(metadata, sizing.result, page.orientation != 1, stated)
+        metadata = _for_result(metadata, page, sizing.result, self._result_resolution(page, sizing))
         result = replace(
             page,
             size=sizing.result,
@@ -133,13 +136,18 @@ class PictureTask:
         )
         return _PagePlan(page, sizing, result, to_srgb, profile)
 
-    def _result_resolution(self, page: Page) -> Resolution | None:
+    def _result_resolution(self, page: Page, sizing: Sizing) -> Resolution | None:
         stated, dpi = _upright_resolution(page), self._settings.dpi
         if dpi is not None and self._wanted == "gif":
             self._note("GIF has no place for a resolution")
         aspect = 1 if stated is None or self._settings.size else stated.aspect
         if dpi is not None:
             return Resolution(dpi, dpi * aspect)
+        if stated and self._picture.pages[0].metadata.calibration:  # it measures the specimen
+            across, down = (
+                new / old for new, old in zip(sizing.result, sizing.source, strict=True)
+            )
+            return stated._replace(across=stated.across * across, down=stated.down * down)
         if stated and aspect != stated.aspect:
             return stated._replace(down=stated.across)
         return stated
@@ -163,12 +171,8 @@ class PictureTask:
         if text not in self.notes:
             self.notes.append(text)
 
-    def _decoded(self) -> Iterator[Frame]:
-        with _reading():
-            yield from self._picture.frames()
-
-    def _prepared(self) -> Generator[Frame, None, None]:
-        for plan, frame in zip(self._plans, self._decoded(), strict=True):
+    def _prepared(self) -> Generator[Raster, None, None]:
+        for plan, frame in zip(self._plans, self._picture.frames(), strict=True):
             if plan.source.alpha and not plan.result.alpha:
                 frame = frame[:, :, :-1]
             if plan.to_srgb:
@@ -176,8 +180,8 @@ class PictureTask:
             yield channels.upright(frame, plan.source.orientation)
 
     def _enlarged(
-        self, frames: Iterator[Frame], enlarger: Enlarger
-    ) -> Generator[Frame, None, None]:
+        self, frames: Iterator[Raster], enlarger: Enlarger
+    ) -> Generator[Raster, None, None]:
         moving = self._picture.animation is not None
         enlarge = None
         for plan, frame in zip(self._plans, frames, strict=True):
@@ -192,33 +196,28 @@ def write_map(path: Path, tinted: Any, sizing: Sizing) -> None:
     if sizing.result != sizing.enlarged:
         tinted = vips.resampled(tinted, sizing.result, None)
     page = Page(sizing.result, 3, False, 8, Metadata())
-    png.write(Picture([page], lambda: iter([tinted])), path, None)
+    with path.open("wb") as file:
+        png.write(Picture([page], lambda: iter([tinted])), file, None)
 
 
-def _codec(name: str) -> Any:
-    """A module with `read(path)` and `write(picture, path, quality)`."""
-    return importlib.import_module(f"armcuda.files.pictures.{name}")
+def _for_result(metadata: Metadata, page: Page, size: Size, stated: Resolution | None) -> Metadata:
+    """With the result's size and resolution, and without claims that no longer hold."""
+    changed = stated if stated != metadata.resolution else None
+    # A HEIC or AVIF comes out of its decoder already turned.
+    turned = page.orientation != 1 or exif.orientation(exif.parse(metadata.exif)) != 1
+    if metadata.calibration:
+        from armcuda.files.pictures.tiff_writing import scaled_calibration
 
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    """Turns each library's way of meeting a damaged file into one."""
-    try:
-        yield
-    except DecompressionBombError as error:
-        raise ValueError(f"it is beyond the limit: {error}") from error
-    except (
-        *(pyvips.Error, struct.error, zlib.error),
-        *(EOFError, SyntaxError, LookupError, RuntimeError, OSError),
-    ) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
-        raise ValueError(f"it is damaged or of an unknown kind ({_cause(error)})") from error
-
-
-def _cause(error: BaseException) -> str:
-    """libvips puts the most exact of its lines last."""
-    return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
+        growth = (new / old for new, old in zip(size, page.size, strict=True))
+        metadata = replace(metadata, calibration=scaled_calibration(metadata.calibration, *growth))
+    resources = metadata.photoshop
+    return replace(
+        metadata,
+        exif=metadata.exif and exif.for_result(metadata.exif, size, turned, changed),
+        xmp=metadata.xmp and xmp.for_result(metadata.xmp, size, turned, changed),
+        photoshop=resources and xmp.photoshop_for_result(resources, turned, changed),
+        resolution=stated,
+    )
 
 
 def _without_poster(picture: Picture) -> Picture:
@@ -238,7 +237,6 @@ def _upright_resolution(page: Page) -> Resolution | None:
     return stated
 
 
-def _frame_bytes(plan: _PagePlan) -> int:
-    page = plan.result
-    samples = int(np.prod(plan.sizing.enlarged)) * (page.colours + page.alpha + page.extra_channels)
-    return samples * -(-page.bits // 8)
+def _aspect(page: Page) -> Fraction:
+    stated = _upright_resolution(page)
+    return stated.aspect if stated else Fraction(1)

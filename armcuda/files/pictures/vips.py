@@ -1,49 +1,72 @@
-"""Between libvips and our frames and pages."""
+"""Between libvips and our rasters and pages."""
 
 from __future__ import annotations
 
-import os
+import threading
 from collections.abc import Iterator
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyvips
 
 from armcuda.files.pictures import exif
-from armcuda.files.pictures.picture import CMYK, Animation, Frame, Metadata, Page, Picture
-from armcuda.files.settings import Size
+from armcuda.files.pictures.picture import CMYK, Animation, Metadata, Page, Picture, Raster
+from armcuda.inference.sizing import Size
 
 Image = Any  # pyvips has no type annotations
 
 # Its cache of operations would keep the last hundred pictures in memory.
 pyvips.cache_set_max(0)
+# All threads share one buffer of error messages, so files are decoded one at a time.
+_decoding = threading.RLock()
 
 
-def load(loader: str, source: Path | bytes, **options: Any) -> Image:
-    """Reads the header only. Left alone, libvips would paint a truncated file's rest grey."""
+def load(loader: str, source: bytes | int, **options: Any) -> Image:
+    """Reads the header only. It is never told a file's name, which might not be UTF-8.
+
+    Left alone, libvips would paint a truncated file's rest grey.
+    """
     options = {"access": "sequential", "fail_on": "error"} | options
-    if isinstance(source, bytes):
-        return pyvips.Operation.call(f"{loader}load_buffer", source, **options)
-    opened = pyvips.Source.new_from_file(os.fsencode(source))
-    return pyvips.Operation.call(f"{loader}load_source", opened, **options)
+    sources = pyvips.Source
+    opener = sources.new_from_memory if isinstance(source, bytes) else sources.new_from_descriptor
+    return _alone(pyvips.Operation.call, f"{loader}load_source", opener(source), **options)
+
+
+def decode(loader: str, data: bytes, **options: Any) -> Raster:
+    return _alone(to_raster, load(loader, data, **options))  # type: ignore[no-any-return]
+
+
+def frames_of(image: Image, height: int) -> Iterator[Raster]:
+    """libvips gives frames and pages as one tall picture."""
+    region, dtype = pyvips.Region.new(image), pyvips.vimage.FORMAT_TO_TYPESTR[image.format]
+    for top in range(0, image.height, height):
+        samples = _alone(region.fetch, 0, top, image.width, height)
+        yield np.frombuffer(samples, dtype).reshape(height, image.width, -1).copy()
+
+
+def _alone(work: Any, *arguments: Any, **options: Any) -> Any:
+    with _decoding:
+        try:
+            return work(*arguments, **options)
+        finally:  # even success leaves messages, which pyvips would decode during the next failure
+            pyvips.vips_lib.vips_error_clear()
 
 
 def field(image: Image, name: str, default: Any = None) -> Any:
     return image.get(name) if image.get_typeof(name) else default
 
 
-def to_frame(image: Image) -> Frame:
-    frame: Frame = image.numpy().reshape(image.height, image.width, image.bands)
-    return frame
+def to_raster(image: Image) -> Raster:
+    raster: Raster = image.numpy().reshape(image.height, image.width, image.bands)
+    return raster
 
 
-def from_frame(frame: Frame, cmyk: bool = False, **fields: Any) -> Image:
-    """Shares the frame's memory. `fields` are libvips's, with _ for -; None sets nothing."""
-    wide, grey = frame.dtype == np.uint16, frame.shape[2] < 3
+def from_raster(raster: Raster, cmyk: bool = False, **fields: Any) -> Image:
+    """Shares the raster's memory. `fields` are libvips's, with _ for -; None sets nothing."""
+    wide, grey = raster.dtype == np.uint16, raster.shape[2] < 3
     kind = ("grey16" if wide else "b-w") if grey else ("rgb16" if wide else "srgb")
-    image = pyvips.Image.new_from_array(np.ascontiguousarray(frame))
+    image = pyvips.Image.new_from_array(np.ascontiguousarray(raster))
     return with_fields(image.copy(interpretation="cmyk" if cmyk else kind), **fields)
 
 
@@ -62,42 +85,29 @@ def srgb_profile() -> bytes:
 
 def metadata_of(image: Image) -> Metadata:
     block = exif.bare(field(image, "exif-data"))
-    return Metadata(
-        icc=field(image, "icc-profile-data"),
-        exif=block,
-        xmp=field(image, "xmp-data"),
-        resolution=exif.resolution(block),
-    )
+    stated, icc = exif.resolution(exif.parse(block)), field(image, "icc-profile-data")
+    return Metadata(icc=icc, exif=block, xmp=field(image, "xmp-data"), resolution=stated)
 
 
 def page_of(image: Image, metadata: Metadata) -> Page:
     colours = CMYK if image.interpretation == "cmyk" else 3 if image.bands >= 3 else 1
-    bits = {"uchar": 8, "ushort": 16}.get(image.format, 32)
-    size = image.width, image.height
-    return Page(size, colours, image.bands > colours, bits, metadata, exif.turn(metadata.exif))
+    bits, turn = 8 if image.format == "uchar" else 16, exif.orientation(exif.parse(metadata.exif))
+    return Page((image.width, image.height), colours, image.bands > colours, bits, metadata, turn)
 
 
-def read_frames(loader: str, path: Path, lossy: bool) -> Picture:
+def read_frames(loader: str, data: bytes, lossy: bool, metadata: Metadata | None = None) -> Picture:
     """A GIF or a WebP, still or moving."""
-    header = load(loader, path)
-    count, width, height = field(header, "n-pages", 1), header.width, header.height
-
-    def frames() -> Iterator[Frame]:
-        region = pyvips.Region.new(load(loader, path, n=-1))
-        for index in range(count):
-            samples = region.fetch(0, index * height, width, height)
-            yield np.frombuffer(samples, np.uint8).reshape(height, width, -1).copy()
-
-    animation = None
-    if count > 1:
-        animation = Animation(
-            [Fraction(ms, 1000) for ms in header.get("delay")], header.get("loop")
-        )
-    page = page_of(header, metadata_of(header))
-    return Picture([page] * count, frames, lossy, animation)
+    header, animation = load(loader, data), None
+    if (count := field(header, "n-pages", 1)) > 1:
+        delays = [Fraction(ms, 1000) for ms in header.get("delay")]
+        animation = Animation(delays, header.get("loop"))
+    pages = [page_of(header, metadata or metadata_of(header))] * count
+    return Picture(
+        pages, lambda: frames_of(load(loader, data, n=-1), header.height), lossy, animation
+    )
 
 
-def resampled(frame: Frame, size: Size, alpha_at: int | None) -> Frame:
+def resampled(frame: Raster, size: Size, alpha_at: int | None) -> Raster:
     """Lanczos reduction in the frame's own type, with colour weighted by its alpha."""
     image = pyvips.Image.new_from_array(np.ascontiguousarray(frame))
     stored, across, down = image.format, size[0] / image.width, size[1] / image.height
@@ -114,4 +124,4 @@ def resampled(frame: Frame, size: Size, alpha_at: int | None) -> Frame:
         colour = reduced(image[:alpha_at] * image[alpha_at]) / weight
         extras = [reduced(image[index]) for index in range(alpha_at + 1, image.bands)]
         result = colour.bandjoin([weight, *extras])
-    return to_frame((result if frame.dtype.kind == "f" else result.rint()).cast(stored))
+    return to_raster((result if frame.dtype.kind == "f" else result.rint()).cast(stored))

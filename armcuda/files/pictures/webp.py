@@ -3,40 +3,28 @@
 from __future__ import annotations
 
 import struct
-from dataclasses import replace
-from pathlib import Path
+from typing import Any, BinaryIO
 
-from armcuda.files.pictures import exif, pillow, vips
+from armcuda.files.pictures import pillow, vips
 from armcuda.files.pictures.picture import Picture, whole_delays
 
 DEFAULT_QUALITY = 92
 LOSSLESS = 100
 
 
-def read(path: Path) -> Picture:
-    return vips.read_frames("webp", path, _is_lossy(path))
+def read(data: bytes) -> Picture:
+    at = 12  # no library says whether a chunk is lossy
+    while at + 8 <= len(data) and data[at : at + 4] != b"VP8 ":
+        kind, size = struct.unpack_from("<4sI", data, at)
+        at += 8 + (16 if kind == b"ANMF" else size + size % 2)  # a frame holds chunks
+    return vips.read_frames("webp", data, lossy=at + 8 <= len(data))
 
 
-def write(picture: Picture, path: Path, quality: int | None) -> None:
-    metadata = picture.pages[0].metadata
-    block = exif.with_resolution(metadata.exif, metadata.resolution)
-    options = pillow.metadata_options(replace(metadata, exif=block))
+def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
+    options: dict[str, Any] = {"quality": quality or DEFAULT_QUALITY, "method": 2}
     if quality == LOSSLESS:
-        options |= {"lossless": True, "quality": 0, "method": 0}  # here both are effort
-    else:
-        options |= {"quality": quality or DEFAULT_QUALITY, "method": 2}
+        options = {"lossless": True, "quality": 0, "method": 0}  # here both are effort
     if animation := picture.animation:
         options |= {"duration": whole_delays(animation.delays, 1000)}
         options |= {"loop": min(animation.plays, 65535)}
-    pillow.save_frames(picture.frames(), len(picture.pages), path, "WEBP", **options)
-
-
-def _is_lossy(path: Path) -> bool:
-    with path.open("rb") as file:
-        file.seek(12)
-        while len(head := file.read(8)) == 8:
-            kind, size = struct.unpack("<4sI", head)
-            if kind == b"VP8 ":
-                return True
-            file.seek(16 if kind == b"ANMF" else size + size % 2, 1)  # a frame holds chunks
-    return False
+    pillow.save_frames(picture, file, "WEBP", exact=True, **options)  # exact: with hidden colour

@@ -1,0 +1,93 @@
+"""BMP, TGA and DDS: single pictures of 8 bits, which libvips lacks."""
+
+from __future__ import annotations
+
+import io
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.DdsImagePlugin import DDSCAPS2, DdsImageFile
+from PIL.ImageFile import ImageFile
+from PIL.TgaImagePlugin import TgaImageFile
+
+from armcuda.files.pictures import pillow
+from armcuda.files.pictures.picture import (
+    METRES_PER_INCH,
+    Metadata,
+    NotRead,
+    Page,
+    Picture,
+    Raster,
+    stated_resolution,
+)
+
+_FILE_HEADER, _VERSION_5 = 14, 124  # sizes of a BMP's two headers
+
+
+def read_bmp(data: bytes) -> Picture:
+    image, icc = BmpImageFile(io.BytesIO(data)), None
+    if data[_FILE_HEADER] == _VERSION_5 and data[70:74] == b"DEBM":  # an embedded profile
+        at, size = struct.unpack_from("<II", data, 126)
+        icc = data[_FILE_HEADER + at : _FILE_HEADER + at + size]
+    across, down = image.info.get("dpi", (0, 0))
+    picture = _picture(image, Metadata(icc=icc, resolution=stated_resolution(across, down, 1)))
+    if image.tile[0].args[0] == "BGRX":  # type: ignore[index]
+        fourth = np.frombuffer(data, np.uint8)[image.tile[0].offset + 3 :: 4]
+        if np.ptp(fourth[: image.width * image.height]):
+            picture.notes.append("its header gives the fourth byte no meaning, so it is opaque")
+    return picture
+
+
+def read_tga(data: bytes) -> Picture:
+    image = TgaImageFile(io.BytesIO(data))
+    if image.mode != "RGBA" or data[17] & 0x0F:  # how many bits of a pixel are alpha
+        return _picture(image, Metadata())
+    notes = ["its header gives it no alpha, so it is opaque"]
+    return _picture(image, Metadata(), opaque=True, notes=notes)
+
+
+def read_dds(data: bytes) -> Picture:
+    """Of its mipmaps, the largest is the picture."""
+    image = DdsImageFile(io.BytesIO(data))
+    (shape,) = struct.unpack_from("<I", data, 112)
+    flags, layers = struct.unpack_from("<II", data, 136) if data[84:88] == b"DX10" else (0, 1)
+    if shape & (DDSCAPS2.CUBEMAP | DDSCAPS2.VOLUME) or flags & 4 or layers > 1:
+        raise NotRead("it is a cube map, volume or array, which is not read: export each picture")
+    if getattr(image, "pixel_format", "").startswith("BC6"):
+        raise NotRead("it is an HDR texture, which is not read: convert it to a float TIFF")
+    return _picture(image, Metadata())
+
+
+def write_bmp(picture: Picture, file: BinaryIO, quality: int | None) -> None:
+    page = picture.pages[0]
+    stated = page.metadata.resolution
+    dpi = stated.dpi if stated else (96, 96)
+    (raster,) = picture.frames()
+    if not page.alpha:
+        pillow.save(pillow.from_raster(raster), file, "BMP", dpi=dpi)
+        return
+    # Only a header with masks tells readers that the fourth byte is alpha, and Pillow writes none.
+    rows = raster[::-1].take([2, 1, 0, 3] if page.colours == 3 else [0, 0, 0, 1], axis=2)
+    start = _FILE_HEADER + _VERSION_5
+    density = (round(n / METRES_PER_INCH) for n in dpi)
+    file.write(struct.pack("<2sI4xI", b"BM", start + rows.nbytes, start))
+    file.write(struct.pack("<IiiHHII", _VERSION_5, *page.size, 1, 32, 3, rows.nbytes))
+    file.write(struct.pack("<ii8x4I", *density, 0xFF0000, 0xFF00, 0xFF, 0xFF000000))
+    file.write(struct.pack("<4s48xI12x", b"BGRs", 4))
+    file.write(np.ascontiguousarray(rows).data)
+
+
+def _picture(
+    image: ImageFile, metadata: Metadata, opaque: bool = False, notes: list[str] | None = None
+) -> Picture:
+    grey, alpha = image.mode in ("1", "L", "LA"), image.has_transparency_data and not opaque
+
+    def frames() -> Iterator[Raster]:
+        yield pillow.to_raster(image.convert(("L" if grey else "RGB") + "A" * alpha))
+
+    return Picture(
+        [Page(image.size, 1 if grey else 3, alpha, 8, metadata)], frames, notes=notes or []
+    )

@@ -1,0 +1,75 @@
+"""Writing TIFF, where each page has its own size, type and tags."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, BinaryIO
+
+import numpy as np
+import tifffile
+from PIL.TiffTags import BYTE, LONG, LONG8, RATIONAL, SIGNED_RATIONAL, UNDEFINED
+
+from armcuda.files.pictures import exif
+from armcuda.files.pictures.picture import CMYK, Metadata, Picture
+from armcuda.files.pictures.tiff import BLOBS, DESCRIPTION, DESCRIPTIVE
+
+_CLASSIC_LIMIT = 2**32 - 2**28
+
+
+def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
+    big = sum(page.most_bytes for page in picture.pages) > _CLASSIC_LIMIT
+    with tifffile.TiffWriter(file, bigtiff=big, byteorder="<", ome=False) as tiff:
+        for page, raster in zip(picture.pages, picture.frames(), strict=True):
+            stated, grey = (
+                page.metadata.resolution,
+                "miniswhite" if page.white_is_zero else "minisblack",
+            )
+            extras: Any = ["unassalpha"] * page.alpha + ["unspecified"] * page.extra_channels
+            tiff.write(
+                raster if raster.shape[2] > 1 else raster[:, :, 0],
+                photometric={1: grey, 3: "rgb", CMYK: "separated"}[page.colours],
+                planarconfig="contig" if raster.shape[2] > 1 else None,
+                extrasamples=extras,
+                compression="zlib",
+                compressionargs={"level": 2},
+                predictor=raster.dtype.kind != "f" and raster.itemsize < 8,
+                resolution=stated and stated.ratios,
+                resolutionunit="inch" if stated and stated.physical else "none",
+                extratags=_tags(page.metadata, file, big),
+                software=False,
+                metadata=None,
+            )
+
+
+def scaled_calibration(text: bytes, across: float, down: float) -> bytes:
+    """OME-XML for a picture that has grown by these factors: more pixels, each smaller."""
+    for axis, factor in ((b"X", across), (b"Y", down)):
+        for name, change, form in (
+            (b"Size", factor, b"%.0f"),
+            (b"PhysicalSize", 1 / factor, b"%.12g"),
+        ):
+            pattern = rb"""(?<=\s%s%s=["'])[\d.eE+-]+""" % (name, axis)
+            text = re.sub(pattern, lambda old: form % (float(old[0]) * change), text)  # noqa: B023
+    return text
+
+
+def _tags(metadata: Metadata, file: BinaryIO, big: bool) -> list[Any]:
+    tags = {tag: found for tag, found in exif.parse(metadata.exif).items() if tag in DESCRIPTIVE}
+    if metadata.calibration:
+        tags[DESCRIPTION] = 2, metadata.calibration
+    for name, tag in BLOBS.items():
+        if data := getattr(metadata, name):
+            tags[tag] = BYTE if name in ("xmp", "photoshop") else UNDEFINED, data
+    written: list[Any] = []
+    for tag, (kind, value) in tags.items():
+        if isinstance(value, dict):  # tifffile writes no EXIF directories, but can point to them
+            at = file.seek(0, 2) + file.write(bytes(file.tell() % 2))
+            file.write(exif.packed(value, at, exif.BIG if big else exif.CLASSIC))
+            written.append((tifffile.TIFF.TAGS[tag], LONG8 if big else LONG, 1, at, False))
+            continue
+        values = value if isinstance(value, tuple | bytes) else (value,)
+        count = len(values)
+        if kind in (RATIONAL, SIGNED_RATIONAL):
+            values = np.ravel([(each.numerator, each.denominator) for each in values]).tolist()
+        written.append((tag, kind, count, values, False))
+    return written

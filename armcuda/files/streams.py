@@ -1,0 +1,116 @@
+"""One picture or Y4M film, where an end is an open file or a pipe and not a name."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from armcuda.atomic import protecting, refuse_input, remove_leftovers, written_atomically
+from armcuda.files import formats
+from armcuda.files.enlarging import Enlarger, Models
+from armcuda.files.jobs import format_of_target
+from armcuda.files.report import PrintedReport, Report, explain
+from armcuda.files.settings import Settings
+from armcuda.files.tasks import Task, announce, open_task, open_video, pass_on_notes
+
+PIPE = "-"
+_Y4M = b"YUV4MPEG2"
+
+
+def upscale_piped(inputs: Sequence[str], output: str | None, settings: Settings) -> None:
+    """For a command line that has "-" as its input, its output or both."""
+    if len(inputs) > 1:
+        raise ValueError(f"{PIPE} takes one picture or film at a time")
+    source = sys.stdin.buffer if inputs[0] == PIPE else Path(inputs[0])
+    target = sys.stdout.buffer if output in (None, PIPE) else Path(output)
+    if any(not isinstance(end, Path) and end.isatty() for end in (source, target)):
+        raise ValueError(f"{PIPE} is a terminal here: give it a pipe or a file")
+    upscale_stream(source, target, settings, PrintedReport(stdout_is_taken=True))
+
+
+def upscale_stream(
+    source: Path | BinaryIO, target: Path | BinaryIO, settings: Settings, report: Report
+) -> None:
+    """Open files are used from where they stand, need not seek, and are left open."""
+    if settings.map:
+        raise ValueError("a map needs an input and a result that have names")
+    models = Models(settings)
+    name, shown_target = (end if isinstance(end, Path) else Path(PIPE) for end in (source, target))
+    with protecting(_on_disk(source)):
+        wanted = settings.format
+        if isinstance(target, Path):
+            wanted = format_of_target(target, wanted)
+            refuse_input(target)
+        try:
+            task = _open(source, wanted, isinstance(target, Path), models)
+            announce(task, name, shown_target, models, report)
+            with report.progress(task.frames, "frame") as advance:
+                _write(task, target, Enlarger(models, task.content, advance))
+        except (ValueError, RuntimeError) as error:
+            raise ValueError(explain(name, error)) from error
+    pass_on_notes(task, name, report)
+
+
+def _on_disk(source: Path | BinaryIO) -> list[Path | int]:
+    if isinstance(source, Path):
+        return [source]
+    # Not a duck-typed fileno(): asking a spooled upload for one would write it to a disk.
+    if isinstance(source, io.BufferedReader | io.BufferedRandom | io.FileIO):
+        with suppress(OSError, AttributeError):
+            return [source.fileno()]
+    return []
+
+
+def _open(source: Path | BinaryIO, wanted: str | None, to_file: bool, models: Models) -> Task:
+    head = source if isinstance(source, Path) else _first_bytes(source)
+    kind = formats.identify(head)
+    if kind != formats.VIDEO:
+        whole = source if isinstance(source, Path) else b"".join([head, source.read()])  # type: ignore[list-item]
+        return open_task(whole, kind, wanted or formats.result_format(whole, kind), models)
+    if not to_file and wanted not in (None, "y4m"):
+        raise ValueError("a film goes to a pipe or an open file only as Y4M")
+    if isinstance(head, bytes) and not isinstance(source, Path):
+        if not head.startswith(_Y4M):
+            raise ValueError("a film comes from a pipe or an open file only as Y4M: name its file")
+        source = io.BufferedReader(_Rejoined(head, source))
+    return open_video(source, wanted or "y4m", models)
+
+
+def _first_bytes(source: BinaryIO) -> bytes:
+    head = b""
+    while more := source.read(formats.HEAD_BYTES - len(head)):
+        if not isinstance(more, bytes):
+            raise TypeError("the input must be opened in binary mode")
+        head += more
+    return head
+
+
+def _write(task: Task, target: Path | BinaryIO, enlarger: Enlarger) -> None:
+    if not isinstance(target, Path):
+        task.run(target, enlarger)
+        target.flush()
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    remove_leftovers(target.parent)
+    with written_atomically(target.resolve()) as partial:
+        task.run(partial, enlarger)
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream with the bytes that were read from it put back."""
+
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._head = io.BytesIO(head)
+        self._read = getattr(rest, "read1", rest.read)  # read1 does not wait for a full buffer
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._head.read(len(buffer)) or self._read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
