@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -53,17 +53,25 @@ def read(source: Source) -> Picture:
         ]
         if any(page.is_mask for page in tiff.pages[: found[-1].index + 2]):
             notes.append("its transparency mask is not carried over")
-    places = [(page.index, page.hash) for page in found]
+    # libvips counts all pages whenever it opens a file, so it takes a run of like pages at once.
+    likeness = [
+        (
+            page.index - number,
+            page.hash,
+            pages[number].orientation,
+            np.asarray(page.colormap).tobytes(),
+        )
+        for number, page in enumerate(found)
+    ]
 
     def frames() -> Iterator[Raster]:
         with opened(source) as file, _tiff(file) as tiff:
-            # libvips counts all pages whenever it opens a file, so it takes like pages together.
-            for _, run in groupby(enumerate(places), lambda it: (it[1][0] - it[0], it[1][1])):
-                numbers, indices = zip(*((number, place[0]) for number, place in run), strict=True)
-                if _is_for_tifffile(tiff.pages[indices[0]]):
-                    yield from (_decoded(tiff.pages[at], pages[numbers[0]]) for at in indices)
+            for (skipped, *_), run in groupby(range(len(pages)), likeness.__getitem__):
+                alike = [(tiff.pages[number + skipped], pages[number]) for number in run]
+                if _is_for_tifffile(alike[0][0]):
+                    yield from starmap(_decoded, alike)
                 else:
-                    yield from _from_vips(source, tiff.pages[indices[0]], len(indices))
+                    yield from _from_vips(source, alike[0][0], len(alike))
 
     return Picture(pages, frames, any(page.compression in _JPEG for page in found), notes=notes)
 
