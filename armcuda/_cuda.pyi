@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda.inference.images import NativeImage
-from armcuda.networks.lowering import Program
+from armcuda.networks.program import Program
 
 ARCHITECTURES: str
 

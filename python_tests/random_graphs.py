@@ -1,4 +1,4 @@
-"""Random valid graphs, which use every feature that a user's backbone may."""
+"""Random valid graphs, which between them use every feature that a backbone may."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from armcuda.networks.builder import build_graph
 
 
 def random_graph(seed):
+    """Whole layers, with every option of `Builder.conv`."""
     scale = int(np.random.default_rng(seed).choice([2, 3, 4]))
 
     def backbone(net, width, scale):
@@ -54,3 +55,85 @@ def random_graph(seed):
         enlarge(x, 3, scale // early, "none")
 
     return build_graph(backbone, (4, 18), scale, "random")
+
+
+def random_operations(seed):
+    """Plain operations in any order, whether or not they can be fused."""
+    choices = np.random.default_rng(seed)
+    scale = int(choices.choice([1, 2, 2, 3, 4, 4, 5, 8]))
+    fold = int(choices.choice([1, 1, 1, 2, 4] if scale <= 2 else [1]))
+
+    def backbone(net, width, scale):
+        rng = np.random.default_rng([seed, 2])
+
+        def pick(*options):
+            return options[rng.integers(len(options))]
+
+        def padded(x):
+            mode = pick(None, None, None, "zeros", "edge", "reflect")
+            return net.pad(x, mode) if mode else x
+
+        def conv(x, channels, **options):
+            return net.conv(padded(x), channels, pick(1, 3, 3, 3, 5), **options)
+
+        def constants(channels, low, high):
+            each = rng.uniform(low, high, 6)
+            return each if channels == "six" and pick(True, False) else each[0]
+
+        def gated(x, y, channels):
+            made = conv(y, channels)
+            return (made + x) * (net.sigmoid(made) - 0.5)
+
+        def body(x, kind):
+            channels, earlier = 6 if kind == "six" else width, [x]
+            steps = [
+                lambda x, y: conv(x, channels),
+                lambda x, y: conv(net.concat([padded(x), padded(y)]), channels),
+                lambda x, y: conv(x, channels, groups=2),
+                lambda x, y: net.activate(x, pick("relu", "leaky", "tanh", "sigmoid", "silu")),
+                lambda x, y: net.prelu(x),
+                lambda x, y: net.clip(x, -0.2, 0.6),
+                lambda x, y: x * constants(kind, -1.5, 1.5),
+                lambda x, y: x + constants(kind, -0.5, 0.5),
+                lambda x, y: x + y,
+                lambda x, y: x * 0.2 - y,
+                lambda x, y: (conv(x, channels) * 0.2 + x) * 0.2 + y,
+                lambda x, y: conv(x, channels) + conv(y, channels),
+                lambda x, y: x * net.sigmoid(y),
+                lambda x, y: x * net.sigmoid(x),
+                lambda x, y: net.activate(x, "tanh") * y,
+                lambda x, y: gated(x, y, channels),
+            ]
+            for _ in range(pick(0, 1, 2, 4, 6)):
+                earlier.append(pick(*steps)(earlier[-1], pick(*earlier)))
+            return earlier[-1]
+
+        def enlarge(x, channels, factor):
+            mode = pick("shuffle", "shuffle", "nearest", "nearest", "bilinear", "bicubic")
+            if mode == "shuffle":
+                return conv(x, channels, upscale=factor)
+            if pick(True, False):
+                return conv(net.resize(x, factor, mode), channels)
+            return net.resize(conv(x, channels), factor, mode)
+
+        net.channels = pick(3, 3, 1)
+        x = net.unshuffle(net.image, fold)
+        x = pick(lambda: x, lambda: (x - 0.45) * 2.0, lambda: x * 2 - 1)()
+        kind = pick("six", "wide")
+        channels = 6 if kind == "six" else width
+        x = body(conv(x, channels), kind)
+        whole = scale * fold
+        early = pick(1, whole if whole <= 4 else 1, 2 if whole % 2 == 0 else 1)
+        if early > 1:
+            x = body(enlarge(x, channels, early), kind)
+        x = enlarge(x, net.channels, whole // early)
+        pick(
+            lambda: x,
+            lambda: net.clip(x),
+            lambda: net.sigmoid(x),
+            lambda: x * 0.5 + net.resize(net.image, scale, pick("nearest", "bilinear", "bicubic")),
+            lambda: net.clip(net.resize(net.image, scale) + x),
+            lambda: x + net.resize(net.image, scale) * 0.3,
+        )()
+
+    return build_graph(backbone, (4, 26), scale, "random")

@@ -9,6 +9,7 @@ from armcuda.models.model import Model
 from armcuda.models.tables import Tables
 from armcuda.networks.backbones import backbone_graph
 from armcuda.networks.costs import receptive_radius
+from armcuda.networks.nodes import Add, Affine
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -25,26 +26,28 @@ def shared(*parts):
 def random_weights(graph, seed=0):
     """Dense, non-zero weights that keep a deep network's values near the range of pixels."""
     rng = np.random.default_rng(seed)
-    weights = {}
+    weights, has_skip = {}, graph.ending[1] is not None
     for name, shape in graph.parameter_shapes().items():
+        if name.endswith(".slope"):
+            weights[name] = rng.uniform(-0.3, 1.3, shape).astype(np.float32)
+            continue
         layer = next(layer for layer in graph.layers if name.startswith(f"{layer.name}."))
+        transposed, is_last = layer.conv.transposed, layer is graph.layers[-1]
         if name.endswith(".weight"):
             fan_in = (
-                shape[0] * (shape[2] / layer.upscale) ** 2
-                if layer.transposed
-                else np.prod(shape[1:])
+                shape[0] * (shape[2] / layer.upscale) ** 2 if transposed else np.prod(shape[1:])
             )
-            gain = 0.2 if layer is graph.layers[-1] or layer.residual is not None else 1.2
+            is_added = all(
+                isinstance(graph.maker(each), Add) for each in graph.readers[layer.value]
+            )
+            gain = 0.2 if is_last or is_added else 1.2
             # Early inputs weigh more, so that a narrow subnet's signal does not die away.
-            share = 1 / np.arange(4, shape[0 if layer.transposed else 1] + 4)
-            emphasis = np.sqrt(share / share.mean()).reshape(-1, *[1] * (2 + layer.transposed))
+            share = 1 / np.arange(4, shape[0 if transposed else 1] + 4)
+            emphasis = np.sqrt(share / share.mean()).reshape(-1, *[1] * (2 + transposed))
             values = rng.standard_normal(shape) * emphasis * gain / np.sqrt(fan_in)
-        elif name.endswith(".slope"):
-            values = rng.uniform(-0.3, 1.3, shape)
         else:
-            centre = (
-                0.5 - graph.mean[0] if layer is graph.layers[-1] and graph.skip == "none" else 0
-            )
+            mean = graph.nodes[-1].shift[0] if isinstance(graph.nodes[-1], Affine) else 0
+            centre = 0.5 - mean if is_last and not has_skip else 0
             values = centre + rng.uniform(-0.1, 0.1, shape)
         weights[name] = values.astype(np.float32)
     return weights
@@ -63,7 +66,7 @@ def random_model(backbone="plain", scale=4, widths=None, patch=32, operator="lap
     """`backbone` is a name or a graph."""
     graph = backbone_graph(backbone, scale, widths) if isinstance(backbone, str) else backbone
     tables = staircase_tables(graph.branches, patch, operator)
-    return Model(graph, random_weights(graph, seed), min(receptive_radius(graph), patch), tables)
+    return Model(graph, random_weights(graph, seed), receptive_radius(graph), tables)
 
 
 def patchy_image(height, width, patch=32, channels=3, seed=0):

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import partial
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
+from loky import cpu_count  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from armcuda import _cpu
 from armcuda.inference.engine import Route, branch_of_patch
-from armcuda.inference.images import Image
+from armcuda.inference.images import Image, Shape, sample_type
+from armcuda.inference.probe import PROBE_SIDE, probe_picture
 from armcuda.models.model import Model
 from armcuda.models.tables import OPERATORS
+
+PRECISIONS = ("auto", "fp32")
+LEAST_INTEGER_PSNR = 65
 
 
 def instruction_set() -> str:
@@ -32,26 +38,85 @@ def default_threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if asked.isdecimal() and int(asked) > 0:
         return int(asked)
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return int(cpu_count())  # within the process's affinity and its container's quota
+
+
+class WorkCount(NamedTuple):
+    """`csrc/cpu/work_count.h` explains the fields."""
+
+    total: float
+    longest_task: float
+    context: float
+    elapsed: float
 
 
 class CpuEngine:
-    def __init__(self, model: Model, threads: int | None = None) -> None:
-        self._model, self._threads = model, threads
-        self._native = _cpu.Engine(model.programs(), instruction_set())
+    """With `precision="auto"`, wide layers multiply in int16 for 8-bit pictures."""
+
+    def __init__(
+        self,
+        model: Model,
+        threads: int | None = None,
+        *,
+        strength: float = 1.0,
+        precision: str = "auto",
+    ) -> None:
+        self._model, self._threads, self._strength = model, threads, strength
+        self._instruction_set, self._may_use_integers = instruction_set(), precision == "auto"
+
+    @property
+    def uses_integers(self) -> bool:
+        """Whether any layer does, for an 8-bit picture."""
+        return any(map(self._for_bytes.uses_integers, range(1, self._model.graph.branches)))
 
     def value_range(self, image: Image) -> tuple[float, float]:
-        return self._native.value_range(image.native())
+        return self._for_floats.value_range(image.native())
 
     def edge_scores(self, image: Image, patch: int, operator: str) -> NDArray[np.int32]:
-        threads = self._threads or default_threads()
-        return self._native.edge_scores(image.native(), patch, OPERATORS.index(operator), threads)
+        threads, code = self._threads or default_threads(), OPERATORS.index(operator)
+        return self._native_for(image).edge_scores(image.native(), patch, code, threads)
 
     def upscale(self, image: Image, out: Image, route: Route) -> None:
-        branches = branch_of_patch(route, self._model, image.size, partial(self.edge_scores, image))
-        threads = self._threads or default_threads()
-        self._native.upscale(image.native(), out.native(), self._model.patch, branches, threads)
+        model, threads = self._model, self._threads or default_threads()
+        branches = branch_of_patch(route, model, image.shape, partial(self.edge_scores, image))
+        self._native_for(image).upscale(
+            image.native(), out.native(), model.patch, branches, threads
+        )
+
+    def count_work(self, shape: Shape, branches: NDArray[np.uint8], threads: int) -> WorkCount:
+        """How a plan for an 8-bit picture would spread over this many cores."""
+        return WorkCount(*self._for_bytes.count_work(*shape, self._model.patch, branches, threads))
 
     def peak_gflops(self, threads: int) -> float:
         """The measured rate of bare multiply-adds, against which benchmarks are read."""
-        return self._native.peak_gflops(threads)
+        return self._for_floats.peak_gflops(threads)
+
+    def _native_for(self, image: Image) -> _cpu.Engine:
+        return self._for_bytes if sample_type(image.pixels) == "uint8" else self._for_floats
+
+    @cached_property
+    def _for_floats(self) -> _cpu.Engine:
+        return _cpu.Engine(self._model.programs(self._strength), self._instruction_set, False)
+
+    @cached_property
+    def _for_bytes(self) -> _cpu.Engine:
+        """The integer engine if it is close enough to fp32 on one fixed picture."""
+        if not self._may_use_integers:
+            return self._for_floats
+        programs = self._model.programs(self._strength)
+        engine = _cpu.Engine(programs, self._instruction_set, True)
+        for branch, program in enumerate(programs, 1):
+            if engine.uses_integers(branch):
+                # Only for the probe: a large model's fp32 weights would triple its memory.
+                exact = self._probe(_cpu.Engine([program], self._instruction_set, False), 1)
+                error = np.mean(np.square(self._probe(engine, branch) - exact))
+                if not error <= 10 ** (-LEAST_INTEGER_PSNR / 10):
+                    return self._for_floats
+        return engine
+
+    def _probe(self, engine: _cpu.Engine, branch: int) -> NDArray[np.float32]:
+        side, threads = PROBE_SIDE * self._model.scale, self._threads or default_threads()
+        source, result = Image(probe_picture()), Image(np.empty((side, side, 3), np.float32))
+        plan = np.full((1, 1), branch, np.uint8)
+        engine.upscale(source.native(), result.native(), PROBE_SIDE, plan, threads)
+        return np.asarray(result.pixels)

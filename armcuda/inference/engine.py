@@ -9,8 +9,11 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.inference.images import Image
+from armcuda.inference.images import Image, Shape
 from armcuda.models.model import Model
+
+# In `ByPatch`, a patch whose pixels the engine leaves as they are in `out`.
+UNCHANGED = 255
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,20 @@ class ByPatch:
 Route = OneBranch | ByBin | ByPatch
 
 
-def patch_grid(size: tuple[int, int], patch: int) -> tuple[int, int]:
+def patch_grid(shape: Shape, patch: int) -> tuple[int, int]:
     """Rows and columns of patches, partial ones included."""
-    return -(-size[0] // patch), -(-size[1] // patch)
+    return -(-shape[0] // patch), -(-shape[1] // patch)
 
 
 def branch_of_patch(
     route: Route,
     model: Model,
-    size: tuple[int, int],
+    shape: Shape,
     scores: Callable[[int, str], NDArray[np.int32]],
 ) -> NDArray[np.uint8]:
     """A route spelled out on the host. Only `ByBin` asks for `scores(patch, operator)`."""
     if isinstance(route, OneBranch):
-        return np.full(patch_grid(size, model.patch), route.branch, np.uint8)
+        return np.full(patch_grid(shape, model.patch), route.branch, np.uint8)
     if isinstance(route, ByBin):
         tables = model.tables
         assert tables is not None

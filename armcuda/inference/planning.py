@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from armcuda import _cpu
 from armcuda.inference.dial import Dial
 from armcuda.inference.engine import ByBin, ByPatch, OneBranch, Route, branch_of_patch, patch_grid
+from armcuda.inference.images import Shape
 from armcuda.models.model import Model
 from armcuda.models.tables import RULES, Tables
 from armcuda.networks.costs import halos, layer_multiply_adds
@@ -20,6 +23,8 @@ from armcuda.networks.costs import halos, layer_multiply_adds
 Size = tuple[int, int]
 Scores = NDArray[np.int32]
 Branches = NDArray[np.uint8]
+
+UNCALIBRATED_BINS, UNCALIBRATED_TOP_SCORE = 64, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,19 @@ class Plan:
     branches: NDArray[np.int64]  # [rows, columns]
     patch: int  # the side of a patch, in input pixels
     cost: Any  # the share of the widest branch's work on the whole image, context included
+
+
+class Switch(NamedTuple):
+    """A bin's move to a wider branch."""
+
+    eta: float  # above which it is made
+    bin: int
+    branch: int
+
+
+def switches(costs: Sequence[float], quality: NDArray[np.float64]) -> list[Switch]:
+    """The switches that a rising `eta` makes in a table `[branch, bin]`, in order."""
+    return [Switch(1 / gain, bin, branch) for bin, branch, gain in _cpu.switches(costs, quality)]
 
 
 class Planner:
@@ -41,18 +59,19 @@ class Planner:
             )
         self._model, self.patch = model, model.patch
         self.rule = rule or (model.tables.default_rule if model.tables else RULES[0])
-        self._native = _cpu.Planner([[], *map(self._layer_costs, range(1, model.graph.branches))])
+        layer_costs = map(self._layer_costs, range(1, model.graph.branches))
+        self._native = _cpu.Planner([[], *layer_costs], model.graph.fold)
 
-    @property
+    @cached_property
     def tables(self) -> Tables:
-        if self._model.tables is None:
-            raise ValueError(
-                "this model has no look-up tables, so only branch= can run it: put its .state "
-                "file beside it, or run `armcuda calibrate`"
-            )
-        return self._model.tables
+        """The model's own, or ones that take more work to help more where there is more detail."""
+        if self._model.tables is not None:
+            return self._model.tables
+        quality: NDArray[np.float64] = np.outer(np.sqrt(self._model.costs), np.arange(1.0, UNCALIBRATED_BINS + 1))
+        by_rule, etas = {self.rule: quality}, {self.rule: math.inf}
+        return Tables("laplacian", self.patch, 0, UNCALIBRATED_TOP_SCORE, by_rule, etas)
 
-    def route(self, dial: Dial, size: Size, scores: Callable[[], Scores]) -> Route:
+    def route(self, dial: Dial, shape: Shape, scores: Callable[[], Scores]) -> Route:
         """Asks for the scores only if the host needs them."""
         if dial.branch is not None:
             count = self._model.graph.branches
@@ -62,29 +81,34 @@ class Planner:
                 )
             return OneBranch(int(dial.branch) % count)
         if dial.budget is not None:
-            return ByPatch(self.spend(scores(), size, dial.budget))
+            return ByPatch(self.spend(scores(), shape, dial.budget))
+        if dial.eta is not None and 0 < dial.eta < math.inf and self._model.tables is None:
+            raise ValueError(
+                "this model has no look-up tables, which eta needs: give a budget instead, run "
+                "`armcuda calibrate`, or put its .state file beside an ARM authors' checkpoint"
+            )
         eta = self.tables.default_eta[self.rule] if dial.eta is None else float(dial.eta)
         branch_of_bin = self.tables.branch_of_bin(self.rule, eta, self._model.costs)
         return ByBin(branch_of_bin) if np.ptp(branch_of_bin) else OneBranch(int(branch_of_bin[0]))
 
-    def branches(self, dial: Dial, size: Size, scores: Callable[[], Scores]) -> Branches:
-        route = self.route(dial, size, scores)
-        return branch_of_patch(route, self._model, size, lambda _patch, _operator: scores())
+    def branches(self, dial: Dial, shape: Shape, scores: Callable[[], Scores]) -> Branches:
+        route = self.route(dial, shape, scores)
+        return branch_of_patch(route, self._model, shape, lambda _patch, _operator: scores())
 
-    def grid(self, size: Size) -> Size:
-        return patch_grid(size, self.patch)
+    def grid(self, shape: Shape) -> tuple[int, int]:
+        return patch_grid(shape, self.patch)
 
-    def spend(self, scores: Scores, size: Size, budget: float) -> Branches:
+    def spend(self, scores: Scores, shape: Shape, budget: float) -> Branches:
         tables = self.tables
         quality = tables.quality[self.rule]
-        return self._native.spend(*size, tables.patch, scores, tables.bins, quality, float(budget))
+        return self._native.spend(*shape, tables.patch, scores, tables.bins, quality, float(budget))
 
-    def cost(self, branches: Branches, size: Size) -> float:
-        return self._native.cost(*size, self._model.patch, branches)
+    def cost(self, branches: Branches, shape: Shape) -> float:
+        return self._native.cost(*shape, self._model.patch, branches)
 
     def _layer_costs(self, branch: int) -> list[tuple[int, int, float]]:
         graph = self._model.graph
         work: Counter[tuple[int, int]] = Counter()
         for layer, halo in zip(graph.layers, halos(graph, self._model.context), strict=True):
-            work[graph.zooms[layer.sources[0]], halo] += layer_multiply_adds(graph, layer, branch)
+            work[layer.zoom, halo] += layer_multiply_adds(graph, layer, branch)
         return [(zoom, halo, float(amount)) for (zoom, halo), amount in work.items()]

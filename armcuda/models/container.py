@@ -14,26 +14,26 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from armcuda.atomic import written_atomically
+from armcuda.models.format_one import migrated_graph
 
+FORMAT_VERSION = 2
 Tensors = dict[str, NDArray[Any]]
 
 
 def write_container(
-    path: str | Path,
-    kind: str,
-    version: int,
-    tensors: Mapping[str, NDArray[Any]],
-    description: Mapping[str, Any],
+    path: str | Path, kind: str, tensors: Mapping[str, NDArray[Any]], description: Mapping[str, Any]
 ) -> None:
     packed = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
-    header = {"kind": kind, "format_version": version, "crc32": _checksum(packed), **description}
+    # As a reader will see it, with lists for tuples and text for keys.
+    header = json.loads(json.dumps({"kind": kind, "format_version": FORMAT_VERSION, **description}))
     # One key, as safetensors writes several in an order that changes from run to run.
-    data = save(packed, {"armcuda": json.dumps(header)})
+    data = save(packed, {"armcuda": json.dumps({**header, "crc32": _checksum(packed, header)})})
     with written_atomically(path) as partial:
         partial.write_bytes(data)
 
 
-def read_container(path: str | Path, kind: str, version: int) -> tuple[Tensors, dict[str, Any]]:
+def read_container(path: str | Path, kind: str) -> tuple[Tensors, dict[str, Any]]:
+    """The description is in today's format, whichever the file has."""
     try:
         with safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get("armcuda", "null"))
@@ -42,20 +42,30 @@ def read_container(path: str | Path, kind: str, version: int) -> tuple[Tensors, 
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, json.JSONDecodeError, RecursionError, TypeError) as error:
         raise ValueError(f"{path} is damaged, or not an armcuda {kind}: {error}") from error
+    version, checksum = header.get("format_version"), header.pop("crc32", None)
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise ValueError(
+            f"{path} has format version {version}, and this armcuda reads versions 1 to "
+            f"{FORMAT_VERSION}: upgrade armcuda"
+        )
+    if checksum != _checksum(tensors, None if version == 1 else header):
+        raise ValueError(f"{path} is damaged: its content does not match its checksum")
     if header.get("kind") != kind:
         raise ValueError(f"{path} is an armcuda {header.get('kind')}, not a {kind}")
-    if header.get("format_version") != version:
-        raise ValueError(
-            f"{path} has format version {header.get('format_version')}, and this armcuda reads "
-            f"version {version}: upgrade armcuda"
-        )
-    if header.get("crc32") != _checksum(tensors):
-        raise ValueError(f"{path} is damaged: its tensors do not match their checksum")
+    if version == 1:
+        try:
+            header["graph"] = migrated_graph(header["graph"]).to_dict()
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise ValueError(f"{path} is a damaged {kind}: bad description ({error!r})") from error
     return tensors, header
 
 
-def _checksum(tensors: Tensors) -> int:
+def _checksum(tensors: Tensors, header: dict[str, Any] | None) -> int:
+    """Format 1 covered only the tensors' bytes."""
     checksum = 0
+    if header is not None:
+        layout = {name: (array.dtype.name, array.shape) for name, array in tensors.items()}
+        checksum = zlib.crc32(json.dumps([header, layout], sort_keys=True).encode())
     for name in sorted(tensors):
         checksum = zlib.crc32(tensors[name].tobytes(), checksum)
     return checksum

@@ -15,11 +15,12 @@ from armcuda.models.container import Tensors, read_container, write_container
 from armcuda.models.tables import RULES, Tables
 from armcuda.networks.costs import branch_costs
 from armcuda.networks.graph import Graph
-from armcuda.networks.lowering import Program, lower
+from armcuda.networks.lowering import lower
+from armcuda.networks.program import Program
 
 KIND = "model"
-FORMAT_VERSION = 1
 UNCALIBRATED_PATCH = 32
+MAX_CONTEXT = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +28,10 @@ class Model:
     graph: Graph
     weights: dict[str, NDArray[np.float32]]
     context: int  # how many input pixels beyond a region its layers are computed, at most
-    tables: Tables | None = None  # without them, only `branch=` can run
+    tables: Tables | None = None  # without them there is no `eta`, and the widest is the default
     training: dict[str, Any] = field(default_factory=dict)
+    # For int8: the largest value seen in calibration, by [branch - 1, layer, channel].
+    peaks: NDArray[np.float32] | None = None
 
     def __post_init__(self) -> None:
         for name, shape in self.graph.parameter_shapes().items():
@@ -37,13 +40,19 @@ class Model:
                 raise ValueError(f"it needs a float32 tensor {name} of shape {shape}")
             if not np.isfinite(weight).all():
                 raise ValueError(f"its tensor {name} is not finite")
-        if type(self.context) is not int or not 0 <= self.context <= self.patch:
-            raise ValueError(f"its context must be 0 to {self.patch} pixels, not {self.context!r}")
+        if type(self.context) is not int or not 0 <= self.context <= MAX_CONTEXT:
+            raise ValueError(f"its context must be 0 to {MAX_CONTEXT} pixels, not {self.context!r}")
         if (
             self.tables
             and len(self.tables.quality[self.tables.default_rule]) != self.graph.branches
         ):
             raise ValueError(f"its tables need a row for each of {self.graph.branches} branches")
+        if self.peaks is not None and not (
+            self.peaks.ndim == 3
+            and self.peaks.shape[:2] == (len(self.graph.widths), len(self.graph.layers))
+            and np.isfinite(self.peaks).all()
+        ):
+            raise ValueError("its peaks need finite values for each width, layer and channel")
 
     @property
     def scale(self) -> int:
@@ -57,14 +66,18 @@ class Model:
     def costs(self) -> list[float]:
         return branch_costs(self.graph)
 
-    def programs(self) -> list[Program]:
-        """One for each branch from 1 up."""
-        branches = range(1, self.graph.branches)
-        return [lower(self.graph, self.weights, branch, self.context) for branch in branches]
+    def programs(self, strength: float = 1.0, keep_grey: bool = False) -> list[Program]:
+        """One for each branch from 1 up. `lower` explains the options."""
+        return [
+            lower(self.graph, self.weights, branch, self.context, strength, keep_grey)
+            for branch in range(1, self.graph.branches)
+        ]
 
     def save(self, path: str | Path) -> None:
         tensors: Tensors = {f"weights/{name}": array for name, array in self.weights.items()}
         tensors["costs"] = np.array(self.costs)
+        if self.peaks is not None:
+            tensors["peaks"] = self.peaks
         routing = None
         if tables := self.tables:
             tensors |= {f"tables/{rule}": table for rule, table in tables.quality.items()}
@@ -85,11 +98,11 @@ class Model:
             "routing": routing,
             "training": self.training,
         }
-        write_container(path, KIND, FORMAT_VERSION, tensors, description)
+        write_container(path, KIND, tensors, description)
 
     @staticmethod
     def load(path: str | Path) -> Model:
-        tensors, description = read_container(path, KIND, FORMAT_VERSION)
+        tensors, description = read_container(path, KIND)
         weights = {
             name.removeprefix("weights/"): array
             for name, array in tensors.items()
@@ -103,6 +116,7 @@ class Model:
                 description["context"],
                 None if routing is None else _tables(routing, tensors),
                 dict(description["training"]),
+                tensors.get("peaks"),
             )
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"{path} is a damaged model: bad description ({error!r})") from error

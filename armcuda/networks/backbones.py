@@ -6,17 +6,42 @@ import runpy
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from armcuda.networks.builder import Backbone, Builder, build_graph
+from armcuda.networks.builder import Backbone, Builder, Value, build_graph
 from armcuda.networks.graph import Graph
+from armcuda.networks.nodes import ActivationName
 
 
-def plain(net: Builder, width: int, scale: int, depth: int = 6) -> None:
+def plain(
+    net: Builder, width: int, scale: int, depth: int = 6, activation: ActivationName = "leaky"
+) -> None:
     """Keeps a flat colour exactly: the first layer is blind to it, and the rest keep zero."""
     net.padding, net.skip = "edge", "bicubic"
-    x = net.conv(net.image, width, 3, "leaky", name="first", zero_mean=True, centred=True)
+    x = net.conv(net.image, width, 3, activation, name="first", zero_mean=True, centred=True)
     for index in range(depth):
-        x = net.conv(x, width, 3, "leaky", name=f"inner{index}", centred=True)
-    net.conv(x, 3, 3, name="last", upscale=scale, bias=False)
+        x = net.conv(x, width, 3, activation, name=f"inner{index}", centred=True)
+    net.conv(x, net.channels, 3, name="last", upscale=scale, bias=False)
+
+
+def video(net: Builder, width: int, scale: int, depth: int = 4) -> None:
+    """`plain` on luma alone. ReLU keeps its values to a range that fits in bytes."""
+    net.channels = 1
+    plain(net, width, scale, depth, "relu")
+
+
+def span(net: Builder, width: int, scale: int) -> None:
+    """Wan and others' Swift Parameter-free Attention Network, with plain 3x3 layers."""
+    net.padding, net.skip = "edge", "bicubic"
+    first = x = net.conv(net.image, width, name="first")
+    blocks, openings = [], []
+    for index in range(6):
+        openings.append(net.conv(x, width, 3, "silu", name=f"block{index}_a"))
+        y = net.conv(openings[-1], width, 3, "silu", name=f"block{index}_b")
+        y = net.conv(y, width, name=f"block{index}_c")
+        x = (y + x) * (net.sigmoid(y) - 0.5)
+        blocks.append(x)
+    x = net.conv(x, width, name="refine")
+    x = net.conv([first, x, blocks[0], openings[-1]], width, 1, name="join")
+    net.conv(x, 3, name="last", upscale=scale)
 
 
 def espcn(net: Builder, width: int, scale: int) -> None:
@@ -35,19 +60,19 @@ def fsrcnn(net: Builder, width: int, scale: int) -> None:
 
 
 def carn(net: Builder, width: int, scale: int) -> None:
-    def cascade(x: int, step: Callable[[int, int], int], name: str) -> int:
+    def cascade(x: Value, step: Callable[[Value, int], Value], name: str) -> Value:
         results = [x]
         for index in range(3):
             results.append(step(x, index))
             x = net.conv(results, width, 1, "relu", name=f"{name}_join{index}")
         return x
 
-    def unit(x: int, name: str) -> int:
+    def unit(x: Value, name: str) -> Value:
         y = net.conv(x, width, 3, "relu", name=f"{name}_a", groups=4)
         y = net.conv(y, width, 3, "relu", name=f"{name}_b", groups=4)
         return net.conv(y, width, 1, "relu", name=f"{name}_mix", residual=x)
 
-    def block(x: int, index: int) -> int:
+    def block(x: Value, index: int) -> Value:
         return cascade(x, lambda y, _: unit(y, f"block{index}"), f"block{index}")
 
     net.mean = (0.4488, 0.4371, 0.4040)
@@ -76,6 +101,9 @@ def _enlargements(scale: int) -> tuple[int, ...]:
 BACKBONES: dict[str, tuple[Backbone, tuple[int, ...]]] = {
     "plain": (plain, (8, 16, 32)),
     "plain-large": (partial(plain, depth=12), (16, 32, 48)),
+    "restore": (partial(plain, depth=12), (16, 32)),
+    "video": (video, (8, 16)),
+    "span": (span, (16, 32, 48)),
     "espcn": (espcn, (16, 32, 64)),
     "fsrcnn": (fsrcnn, (16, 36, 56)),
     "carn": (carn, (36, 52, 64)),

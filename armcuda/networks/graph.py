@@ -1,225 +1,287 @@
-"""The one description of a network, shared by torch and the native engines."""
+"""The one description of a network, ours or imported, shared by torch and the native engines."""
 
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, assert_never
 
-SCALES = (2, 3, 4)
-ACTIVATIONS = ("none", "relu", "leaky", "prelu", "tanh")
-SKIPS = ("none", "bilinear", "bicubic")
-PADDINGS = ("zeros", "edge")
-MAX_WIDTHS = 15
-MAX_LAYERS = 128
-MAX_CHANNELS = 256
-MAX_SOURCES = 8
-MAX_KERNEL = 9
-INPUT = 0
+from armcuda.networks.node_checks import (
+    MAX_CHANNELS,
+    MAX_LAYERS,
+    MAX_NODES,
+    MAX_SCALE,
+    MAX_WEIGHTS,
+    MAX_WIDTHS,
+    check_fields,
+    describe,
+    is_whole,
+    require,
+)
+from armcuda.networks.nodes import (
+    INPUT,
+    NODE_TYPES,
+    Activate,
+    Add,
+    Affine,
+    Clip,
+    Concat,
+    Conv,
+    Interpolation,
+    Multiply,
+    Node,
+    Pad,
+    Resize,
+    Shuffle,
+    Unshuffle,
+)
+
+SCALES = tuple(range(1, MAX_SCALE + 1))
+LUMA = (0.299, 0.587, 0.114)
+
+
+class Shape(NamedTuple):
+    zoom: int  # the value's size, as a multiple of the image's after any unshuffle
+    channels: tuple[int, ...]  # at each width
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A convolution with all that is fused to it: bias, residual, activation, pixel shuffle.
+    """A convolution in its place in a graph."""
 
-    Value 0 is the image, and layer `i` makes value `i + 1`.
-    """
-
-    name: str  # layers of one name share their weights
-    sources: tuple[int, ...]  # concatenated in this order
-    channels: tuple[int, ...]  # at each width, after the shuffle
-    kernel: int
-    groups: int = 1
-    bias: bool = True
-    residual: int | None = None
-    activation: str = "none"
-    slope: float = 0.0
-    upscale: int = 1
-    transposed: bool = False  # enlarges by its stride, not by a shuffle
-    zero_mean: bool = False  # each kernel has its mean removed
-    centred: bool = False  # activation(bias) is subtracted, so that zero stays zero
+    conv: Conv
+    value: int  # the one that it makes
+    zoom: int  # of its source
+    upscale: int  # its stride, or the factor of the shuffle that follows it
 
     @property
-    def transposed_padding(self) -> int:
-        return (self.kernel - self.upscale + 1) // 2
-
-    @property
-    def radius(self) -> int:
-        """How far from a pixel the layer reads, in pixels of its sources."""
-        if self.transposed:
-            return (self.transposed_padding + self.upscale - 1) // self.upscale
-        return self.kernel // 2
-
-    @property
-    def operands(self) -> tuple[int, ...]:
-        return self.sources if self.residual is None else (*self.sources, self.residual)
+    def name(self) -> str:
+        return self.conv.name
 
 
 @dataclass(frozen=True)
 class Graph:
     """A supernet: `widths[j - 1]` is branch `j`, and branch 0 is interpolation.
 
-    A graph may come from a file, so constructing one validates it.
+    The last node makes the result. A graph may come from a file, so constructing one validates it.
     """
 
     backbone: str
     scale: int
     widths: tuple[int, ...]
-    layers: tuple[Layer, ...]
-    padding: str = "zeros"  # of the image; every other value is padded with zeros
-    mean: tuple[float, ...] = (0.0, 0.0, 0.0)  # taken from the image, added to the result
-    skip: str = "none"  # the interpolation added to the result
+    nodes: tuple[Node, ...]
+    channels: int = 3  # of the image and the result: 3, or 1 for a grey model
 
     def __post_init__(self) -> None:
         self._check_header()
-        for index, layer in enumerate(self.layers):
-            _check_fields(layer, index, len(self.widths))
-        for layer in self.layers:
-            self._check_wiring(layer)
+        for value, node in enumerate(self.nodes, 1):
+            check_fields(node, value, len(self.widths))
         self._check_result()
-        self.parameter_shapes()
+        self._check_parameters()
 
     @property
     def branches(self) -> int:
         return len(self.widths) + 1
 
+    def maker(self, value: int) -> Node | None:
+        return None if value == INPUT else self.nodes[value - 1]
+
     @cached_property
-    def zooms(self) -> tuple[int, ...]:
-        """Each value's size as a multiple of the image's."""
-        zooms = [1]
-        for layer in self.layers:
-            zooms.append(zooms[layer.sources[0]] * layer.upscale)
-        return tuple(zooms)
+    def fold(self) -> int:
+        """The factor by which the image is unshuffled, or 1."""
+        factors = {node.factor for node in self.nodes if isinstance(node, Unshuffle)}
+        require(len(factors) <= 1, "the image can be unshuffled by only one factor")
+        return max(factors, default=1)
 
-    def channels(self, value: int, branch: int) -> int:
-        return 3 if value == INPUT else self.layers[value - 1].channels[branch - 1]
+    @cached_property
+    def shapes(self) -> tuple[Shape, ...]:
+        shapes = [Shape(self.fold, (self.channels,) * len(self.widths))]
+        for value, node in enumerate(self.nodes, 1):
+            where = describe(node, value)
+            shape = _result_shape(node, [shapes[operand] for operand in node.operands], where)
+            require(shape.zoom <= self.scale * self.fold, f"{where} enlarges beyond the scale")
+            require(shape.channels[-1] <= MAX_CHANNELS, f"{where} has over {MAX_CHANNELS} channels")
+            shapes.append(shape)
+        return tuple(shapes)
 
-    def weight_shape(self, layer: Layer, branch: int) -> tuple[int, int, int, int]:
-        """The prefix of the layer's weight that a branch uses, in torch's order."""
-        fed = sum(self.channels(source, branch) for source in layer.sources)
-        made = layer.channels[branch - 1]
-        if layer.transposed:
-            return fed, made, layer.kernel, layer.kernel
-        return made * layer.upscale**2, fed // layer.groups, layer.kernel, layer.kernel
+    @cached_property
+    def readers(self) -> tuple[tuple[int, ...], ...]:
+        """For each value, the values made from it: twice where a node reads it twice."""
+        readers: list[list[int]] = [[] for _ in range(len(self.nodes) + 1)]
+        for value, node in enumerate(self.nodes, 1):
+            for operand in node.operands:
+                readers[operand].append(value)
+        return tuple(map(tuple, readers))
 
-    def parameter_shapes(self) -> dict[str, tuple[int, ...]]:
+    @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        return tuple(
+            Layer(node, value, self.shapes[node.source].zoom, node.stride * self._shuffled(value))
+            for value, node in enumerate(self.nodes, 1)
+            if isinstance(node, Conv)
+        )
+
+    @cached_property
+    def ending(self) -> tuple[int, Interpolation | None]:
+        """The result as a value plus an interpolation of the image, before a clip to [0, 1]."""
+        value = len(self.nodes)
+        while isinstance(node := self.maker(value), Clip) and node.low <= 0 and node.high >= 1:
+            value = node.source
+        if isinstance(node, Add):
+            for learned, other in (node.operands, node.operands[::-1]):
+                if other == INPUT:  # at scale 1, every interpolation is the image itself
+                    return learned, "bicubic"
+                if isinstance(skip := self.maker(other), Resize) and skip.source == INPUT:
+                    return learned, skip.mode
+        return value, None
+
+    def channel_count(self, value: int, branch: int) -> int:
+        return self.shapes[value].channels[branch - 1]
+
+    def weight_shape(self, conv: Conv, branch: int) -> tuple[int, int, int, int]:
+        """The prefix of a convolution's weight that a branch uses, in torch's order."""
+        fed, made = self.channel_count(conv.source, branch), conv.channels[branch - 1]
+        if conv.transposed:
+            return fed, made, conv.kernel, conv.kernel
+        return made, fed // conv.groups, conv.kernel, conv.kernel
+
+    def parameter_shapes(self, branch: int | None = None) -> dict[str, tuple[int, ...]]:
+        """What a branch uses of each parameter. The widest, and default, uses all."""
+        branch = branch or len(self.widths)
         shapes: dict[str, tuple[int, ...]] = {}
-        for layer in self.layers:
-            weight = self.weight_shape(layer, len(self.widths))
-            own: dict[str, tuple[int, ...]] = {"weight": weight}
-            if layer.bias:
-                own["bias"] = (weight[1 if layer.transposed else 0],)
-            if layer.activation == "prelu":
-                own["slope"] = (1,)
-            for kind, shape in own.items():
-                shared = shapes.setdefault(f"{layer.name}.{kind}", shape)
-                _require(shared == shape, f"layers named {layer.name} differ in shape")
+        for value, node in enumerate(self.nodes, 1):
+            own: dict[str, tuple[int, ...]] = {}
+            made = self.channel_count(value, branch)
+            if isinstance(node, Conv):
+                own[f"{node.name}.weight"] = self.weight_shape(node, branch)
+                if node.bias:
+                    own[f"{node.name}.bias"] = (made,)
+            elif isinstance(node, Activate) and node.function == "prelu":
+                own[f"{node.name}.slope"] = (made if node.per_channel else 1,)
+            for name, shape in own.items():
+                known = shapes.setdefault(name, shape)
+                differ = f"layers named {name.partition('.')[0]} differ in shape"
+                require(known == shape or branch < len(self.widths), differ)
+                shapes[name] = tuple(map(max, known, shape))
         return shapes
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        nodes = [{"kind": type(node).__name__.lower(), **asdict(node)} for node in self.nodes]
+        header = ("backbone", "scale", "widths", "channels")
+        return {name: getattr(self, name) for name in header} | {"nodes": nodes}
 
     @staticmethod
     def from_dict(fields: dict[str, Any]) -> Graph:
         try:
-            layers = tuple(Layer(**_with_tuples(layer)) for layer in fields["layers"])
-            return Graph(**{**_with_tuples(fields), "layers": layers})
+            nodes = tuple(_node_from_dict(_with_tuples(node)) for node in fields["nodes"])
+            return Graph(**{**_with_tuples(fields), "nodes": nodes})
         except (KeyError, TypeError, AttributeError, OverflowError) as error:
             raise ValueError(f"invalid network: malformed description ({error})") from error
 
+    def _shuffled(self, value: int) -> int:
+        """The factor of a shuffle that follows the value or its activation, or 1."""
+        activated = (each for each in self.readers[value] if isinstance(self.maker(each), Activate))
+        followers = (
+            self.maker(each) for made in (value, *activated) for each in self.readers[made]
+        )
+        return next((node.factor for node in followers if isinstance(node, Shuffle)), 1)
+
     def _check_header(self) -> None:
-        _require(isinstance(self.backbone, str), "the backbone's name must be text")
-        _require(_whole(self.scale, 2, 4), f"the scale must be 2, 3 or 4, not {self.scale!r}")
-        _require(1 <= len(self.widths) <= MAX_WIDTHS, f"it needs 1 to {MAX_WIDTHS} widths")
-        _require(
-            all(_whole(width, 1, MAX_CHANNELS) for width in self.widths)
+        require(isinstance(self.backbone, str), "the backbone's name must be text")
+        require(
+            is_whole(self.scale, 1, MAX_SCALE),
+            f"the scale must be a whole number from 1 to {MAX_SCALE}, not {self.scale!r}",
+        )
+        require(1 <= len(self.widths) <= MAX_WIDTHS, f"it needs 1 to {MAX_WIDTHS} widths")
+        require(
+            all(is_whole(width, 1, MAX_CHANNELS) for width in self.widths)
             and list(self.widths) == sorted(set(self.widths)),
             f"widths must rise, from 1 to at most {MAX_CHANNELS}, not {self.widths}",
         )
-        _require(1 <= len(self.layers) <= MAX_LAYERS, f"it needs 1 to {MAX_LAYERS} layers")
-        _require(self.padding in PADDINGS, f"padding must be one of {PADDINGS}")
-        _require(self.skip in SKIPS, f"the skip must be one of {SKIPS}")
-        _require(
-            len(self.mean) == 3 and all(map(math.isfinite, self.mean)),
-            "the mean must be three finite numbers",
+        require(
+            is_whole(self.channels, 1, 3) and self.channels != 2,
+            f"it must take 1 or 3 channels, not {self.channels!r}",
         )
-
-    def _check_wiring(self, layer: Layer) -> None:
-        where = f"layer {layer.name}"
-        sizes = {self.zooms[value] for value in layer.operands}
-        _require(len(sizes) == 1, f"{where} joins values of different sizes")
-        for branch, width in enumerate(self.widths, 1):
-            fed = sum(self.channels(source, branch) for source in layer.sources)
-            made = layer.channels[branch - 1]
-            _require(
-                fed % layer.groups == 0 and made * layer.upscale**2 % layer.groups == 0,
-                f"{where} has {layer.groups} groups, which do not divide its channels "
-                f"at width {width}",
-            )
-            _require(
-                layer.residual is None or self.channels(layer.residual, branch) == made,
-                f"{where} adds a residual with another number of channels at width {width}",
-            )
+        require(len(self.nodes) <= MAX_NODES, f"it has over {MAX_NODES} operations")
+        layers = sum(isinstance(node, Conv) for node in self.nodes)
+        require(1 <= layers <= MAX_LAYERS, f"it needs 1 to {MAX_LAYERS} layers")
 
     def _check_result(self) -> None:
-        last = self.layers[-1]
-        _require(set(last.channels) == {3}, "the last layer must make 3 channels")
-        _require(
-            last.activation == "none" and last.residual is None,
-            "the last layer takes no activation and no residual",
+        zoom, channels = self.shapes[-1]
+        require(
+            set(channels) == {self.channels}, f"the last layer must make {self.channels} channels"
         )
-        _require(
-            self.zooms[-1] == self.scale,
-            f"the layers enlarge {self.zooms[-1]} times, but the scale is {self.scale}",
+        require(
+            zoom == self.scale * self.fold,
+            f"the layers enlarge {zoom / self.fold:g} times, but the scale is {self.scale}",
         )
-        used = {value for layer in self.layers for value in layer.operands}
-        for value, layer in enumerate(self.layers[:-1], 1):
-            _require(value in used, f"nothing uses the result of layer {layer.name}")
+        for value, node in enumerate(self.nodes[:-1], 1):
+            require(any(self.readers[value]), f"nothing uses the result of {describe(node, value)}")
+
+    def _check_parameters(self) -> None:
+        shapes, widest = self.parameter_shapes(), len(self.widths)
+        weights = 0
+        for value, node in enumerate(self.nodes, 1):
+            if isinstance(node, Conv):
+                weights += math.prod(self.weight_shape(node, widest)) * node.groups
+            elif isinstance(node, Activate) and node.centred:
+                require(
+                    shapes.get(f"{node.name}.bias") == (self.channel_count(value, widest),),
+                    f"layer {node.name} is centred, which needs a bias and an activation",
+                )
+        require(weights <= MAX_WEIGHTS, f"its layers have over {MAX_WEIGHTS:,} weights")
 
 
-def _check_fields(layer: Layer, index: int, width_count: int) -> None:
-    _require(
-        re.fullmatch(r"[A-Za-z0-9_]{1,64}", layer.name) is not None,
-        f"a layer's name takes letters, digits and underscores, not {layer.name!r}",
-    )
-    flags = (layer.bias, layer.transposed, layer.zero_mean, layer.centred)
-    checks = {
-        f"takes 1 to {MAX_SOURCES} sources": 1 <= len(layer.sources) <= MAX_SOURCES,
-        "reads a value not yet made": all(_whole(value, 0, index) for value in layer.operands),
-        f"needs 1 to {MAX_CHANNELS} channels at each width, never fewer at a larger one": (
-            len(layer.channels) == width_count
-            and all(_whole(count, 1, MAX_CHANNELS) for count in layer.channels)
-            and list(layer.channels) == sorted(layer.channels)
-        ),
-        f"needs an odd kernel of at most {MAX_KERNEL}": (
-            _whole(layer.kernel, 1, MAX_KERNEL) and layer.kernel % 2 == 1
-        ),
-        "needs a positive number of groups": _whole(layer.groups, 1, MAX_CHANNELS),
-        "can enlarge 1 to 4 times": _whole(layer.upscale, 1, 4),
-        f"needs an activation among {ACTIVATIONS}": layer.activation in ACTIVATIONS,
-        "needs a finite slope": math.isfinite(layer.slope),
-        "has a flag that is neither true nor false": all(type(flag) is bool for flag in flags),
-        "cannot both enlarge and add a residual": layer.upscale == 1 or layer.residual is None,
-        "is centred, which needs a bias and an activation": (
-            not layer.centred or (layer.bias and layer.activation != "none")
-        ),
-        "is transposed, which needs one group and a stride from 2 to the kernel's size": (
-            not layer.transposed or (layer.groups == 1 and 2 <= layer.upscale <= layer.kernel)
-        ),
-    }
-    for complaint, holds in checks.items():
-        _require(holds, f"layer {layer.name} {complaint}")
+def _result_shape(node: Node, operands: list[Shape], where: str) -> Shape:
+    zoom, channels = operands[0]
+    require(all(each.zoom == zoom for each in operands), f"{where} joins values of different sizes")
+    match node:
+        case Conv():
+            require(
+                all(count % node.groups == 0 for count in (*channels, *node.channels)),
+                f"{where} has {node.groups} groups, which do not divide its channels",
+            )
+            return Shape(zoom * node.stride, node.channels)
+        case Activate() | Clip() | Pad():
+            return operands[0]
+        case Affine():
+            require(
+                all(
+                    len(each) == 1 or {len(each)} == {*channels}
+                    for each in (node.scale, node.shift)
+                ),
+                f"{where} needs one constant, or one for each channel",
+            )
+            return operands[0]
+        case Add() | Multiply():
+            require(
+                operands[1].channels == channels,
+                f"{where} joins a value to one with another number of channels",
+            )
+            return operands[0]
+        case Concat():
+            by_width = zip(*(each.channels for each in operands), strict=True)
+            return Shape(zoom, tuple(map(sum, by_width)))
+        case Shuffle():
+            area = node.factor**2
+            require(
+                all(count % area == 0 for count in channels),
+                f"{where} needs a multiple of {area} channels",
+            )
+            return Shape(zoom * node.factor, tuple(count // area for count in channels))
+        case Unshuffle():
+            return Shape(zoom // node.factor, tuple(count * node.factor**2 for count in channels))
+        case Resize():
+            return Shape(zoom * node.factor, channels)
+        case _:
+            assert_never(node)
 
 
-def _whole(value: object, lowest: int, highest: int) -> bool:
-    return type(value) is int and lowest <= value <= highest
-
-
-def _require(holds: bool, complaint: str) -> None:
-    if not holds:
-        raise ValueError(f"invalid network: {complaint}")
+def _node_from_dict(fields: dict[str, Any]) -> Node:
+    kind = fields.pop("kind")
+    require(kind in NODE_TYPES, f"the operation {kind!r} is unknown: upgrade armcuda")
+    return NODE_TYPES[kind](**fields)
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

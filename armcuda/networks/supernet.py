@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import cache
+from typing import assert_never
 
 import numpy as np
 import torch
@@ -12,24 +13,40 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from armcuda.networks.graph import INPUT, Graph, Layer
+from armcuda.networks.graph import Graph
+from armcuda.networks.nodes import (
+    INPUT,
+    Activate,
+    Add,
+    Affine,
+    Clip,
+    Concat,
+    Conv,
+    Multiply,
+    Node,
+    Pad,
+    Padding,
+    Resize,
+    Shuffle,
+    Unshuffle,
+)
 
 
 def interpolate(image: Tensor, scale: int, mode: str = "bicubic") -> Tensor:
-    return F.interpolate(image, scale_factor=scale, mode=mode, align_corners=False)
+    size = (image.shape[2] * scale, image.shape[3] * scale)
+    if mode == "nearest":
+        return F.interpolate(image, size, mode="nearest-exact")
+    return F.interpolate(image, size, mode=mode, align_corners=False)
 
 
 class Supernet(nn.Module):
-    """Maps `(N, 3, H, W)` floats in [0, 1] to their unclamped enlargement by one branch."""
-
-    mean: Tensor
+    """Maps `(N, graph.channels, H, W)` floats in [0, 1] to their unclamped enlargement."""
 
     def __init__(
         self, graph: Graph, weights: Mapping[str, NDArray[np.float32]] | None = None, seed: int = 0
     ) -> None:
         super().__init__()
         self.graph = graph
-        self.register_buffer("mean", torch.tensor(graph.mean).view(1, 3, 1, 1), persistent=False)
         start = (
             _initial_weights(graph, seed)
             if weights is None
@@ -37,6 +54,10 @@ class Supernet(nn.Module):
         )
         # torch reserves dots in the names of parameters.
         self.tensors = nn.ParameterDict({name.replace(".", "/"): start[name] for name in start})
+        self._prefixes = [
+            {name: tuple(map(slice, shape)) for name, shape in graph.parameter_shapes(b).items()}
+            for b in range(1, graph.branches)
+        ]
 
     def named_weights(self) -> dict[str, nn.Parameter]:
         return {name.replace("/", "."): tensor for name, tensor in self.tensors.items()}
@@ -53,116 +74,178 @@ class Supernet(nn.Module):
 
     def prefixes(self, branch: int) -> dict[str, tuple[slice, ...]]:
         """The part of each parameter that a branch uses."""
-        parts: dict[str, tuple[slice, ...]] = {}
-        for layer in self.graph.layers:
-            first, second, _, _ = self.graph.weight_shape(layer, branch)
-            parts[f"{layer.name}.weight"] = (slice(first), slice(second))
-            parts[f"{layer.name}.bias"] = (slice(second if layer.transposed else first),)
-            parts[f"{layer.name}.slope"] = (slice(1),)
-        return parts
+        return self._prefixes[branch - 1]
 
     def forward(self, image: Tensor, branch: int = -1, unshuffled: bool = False) -> Tensor:
         """`unshuffled` gives `pixel_unshuffle` of the result, which is much faster to train on."""
-        graph, last = self.graph, self.graph.layers[-1]
+        graph, scale = self.graph, self.graph.scale
         branch = range(graph.branches)[branch]
-        if unshuffled and branch and last.upscale == graph.scale and not last.transposed:
-            result = self._learned_part(image, branch)
-            if any(graph.mean):
-                result = result + self.mean.repeat_interleave(graph.scale**2, 1)
-            if graph.skip != "none":
-                result = _interpolate_unshuffled(image, graph.scale, graph.skip).add_(result)
-            return result.to(image.dtype)
+        learned, skip = graph.ending
+        last = graph.maker(learned)
+        height, width = image.shape[2:]
         if branch == 0:
-            result = interpolate(image, graph.scale)
+            result = interpolate(image, scale)
+        elif unshuffled and isinstance(last, Shuffle) and (last.factor, graph.fold) == (scale, 1):
+            result = _Evaluation(self, branch, image).value(last.source)
+            if skip is not None:
+                result = _interpolate_unshuffled(image, scale, skip).add_(result)
+            return result.to(image.dtype)
         else:
-            result = _shuffle(self._learned_part(image, branch), last).to(image.dtype) + self.mean
-            if graph.skip != "none":
-                result = result + interpolate(image, graph.scale, graph.skip)
-        return F.pixel_unshuffle(result, graph.scale) if unshuffled else result
+            whole = _extended(image, (0, -width % graph.fold, 0, -height % graph.fold), "reflect")
+            result = _Evaluation(self, branch, whole).value(learned).to(image.dtype)
+            result = result[:, :, : height * scale, : width * scale]
+            if skip is not None:
+                result = result + interpolate(image, scale, skip)
+        return F.pixel_unshuffle(result, scale) if unshuffled and scale > 1 else result
 
-    def _learned_part(self, image: Tensor, branch: int) -> Tensor:
-        """The last layer's result, before its shuffle."""
-        graph = self.graph
-        parts = self.prefixes(branch)
-        weights = {name: tensor[parts[name]] for name, tensor in self.named_weights().items()}
-        last_use = {value: layer for layer in graph.layers for value in layer.operands}
-        values = {INPUT: image - self.mean if any(graph.mean) else image}
-        for value, layer in enumerate(graph.layers[:-1], 1):
-            values[value] = _shuffle(self._run_layer(layer, values, weights), layer)
-            values = {key: item for key, item in values.items() if last_use.get(key) is not layer}
-        return self._run_layer(graph.layers[-1], values, weights)
 
-    def _run_layer(
-        self, layer: Layer, values: dict[int, Tensor], weights: dict[str, Tensor]
-    ) -> Tensor:
-        weight, bias = weights[f"{layer.name}.weight"], weights.get(f"{layer.name}.bias")
-        bias = bias if layer.bias else None
-        if layer.zero_mean:
+class _Evaluation:
+    """One branch on one batch."""
+
+    def __init__(self, supernet: Supernet, branch: int, image: Tensor) -> None:
+        self._graph, self._branch, self._weights = supernet.graph, branch, supernet.named_weights()
+        self._values = {INPUT: image}
+
+    def value(self, wanted: int) -> Tensor:
+        graph, values = self._graph, self._values
+        for value, node in enumerate(graph.nodes[:wanted], 1):
+            values[value] = self._apply(node, [values[operand] for operand in node.operands])
+            for operand in {*node.operands}:
+                if graph.readers[operand][-1] == value:
+                    del values[operand]
+        return values[wanted]
+
+    def _apply(self, node: Node, operands: list[Tensor]) -> Tensor:
+        x = operands[0]
+        match node:
+            case Conv():
+                return self._convolve(x, node)
+            case Activate():
+                y = self._activate(x, node)
+                if not node.centred:
+                    return y
+                bias = self._weights[f"{node.name}.bias"][: x.shape[1]].view(1, -1, 1, 1)
+                return y + (-self._activate(bias, node)).to(y.dtype)
+            case Clip():
+                return x.clamp(node.low, node.high)
+            case Affine():
+                return x * _constant(node.scale, x) + _constant(node.shift, x)
+            case Add():
+                return x + operands[1]
+            case Multiply():
+                return x * operands[1]
+            case Concat():
+                return torch.cat(operands, 1)
+            case Pad():
+                return x
+            case Shuffle():
+                return F.pixel_shuffle(x, node.factor)
+            case Unshuffle():
+                return F.pixel_unshuffle(x, node.factor)
+            case Resize():
+                return interpolate(x, node.factor, node.mode)
+            case _:
+                assert_never(node)
+
+    def _convolve(self, x: Tensor, conv: Conv) -> Tensor:
+        first, second, _, _ = self._graph.weight_shape(conv, self._branch)
+        weight = self._weights[f"{conv.name}.weight"][:first, :second]
+        made = conv.channels[self._branch - 1]
+        bias = self._weights[f"{conv.name}.bias"][:made] if conv.bias else None
+        if conv.zero_mean:
             weight = weight - weight.mean((2, 3), keepdim=True)
-        repeats_edge = self.graph.padding == "edge" and INPUT in layer.sources
-        margin = layer.radius if repeats_edge else 0
-        sources = [
-            F.pad(values[source], [margin] * 4, "replicate" if source == INPUT else "constant")
-            if margin
-            else values[source]
-            for source in layer.sources
-        ]
-        x = torch.cat(sources, 1) if len(sources) > 1 else sources[0]
-        if layer.transposed:
-            stride, padding = layer.upscale, layer.transposed_padding
-            extra = 2 * padding + stride - layer.kernel
-            x = F.conv_transpose2d(x, weight, bias, stride, padding + margin * stride, extra)
-        else:
-            x = F.conv2d(x, weight, bias, padding=layer.radius - margin, groups=layer.groups)
-        if layer.residual is not None:
-            x = x + values[layer.residual]
-        slope = weights.get(f"{layer.name}.slope")
-        x = _activate(x, layer, slope)
-        if layer.centred and bias is not None:
-            x = x + (-_activate(bias.view(1, -1, 1, 1), layer, slope)).to(x.dtype)
+        counts, modes = zip(*self._paddings(conv.source), strict=True)
+        margin = 0 if set(modes) == {"zeros"} else conv.radius
+        if margin:
+            parts = zip(x.split(list(counts), 1), modes, strict=True)
+            padded = [_extended(part, (margin,) * 4, mode) for part, mode in parts]
+            x = torch.cat(padded, 1) if len(padded) > 1 else padded[0]
+        if not conv.transposed:
+            return F.conv2d(x, weight, bias, padding=conv.radius - margin, groups=conv.groups)
+        stride, padding = conv.stride, conv.transposed_padding
+        extra = 2 * padding + stride - conv.kernel
+        return F.conv_transpose2d(x, weight, bias, stride, padding + margin * stride, extra)
+
+    def _paddings(self, value: int) -> list[tuple[int, Padding]]:
+        """Runs of the value's channels, each with what lies beyond its border."""
+        node = self._graph.maker(value)
+        if isinstance(node, Concat):
+            return [run for operand in node.operands for run in self._paddings(operand)]
+        count = self._graph.channel_count(value, self._branch)
+        return [(count, node.mode if isinstance(node, Pad) else "zeros")]
+
+    def _activate(self, x: Tensor, node: Activate) -> Tensor:
+        match node.function:
+            case "relu":
+                return F.relu(x)
+            case "leaky":
+                return F.leaky_relu(x, node.slope)
+            case "prelu":
+                return F.prelu(x, self._weights[f"{node.name}.slope"][: x.shape[1]].to(x.dtype))
+            case "tanh":
+                return torch.tanh(x)
+            case "sigmoid":
+                return torch.sigmoid(x)
+            case "silu":
+                return F.silu(x)
+            case _:
+                assert_never(node.function)
+
+
+def _constant(numbers: tuple[float, ...], like: Tensor) -> Tensor | float:
+    if len(numbers) == 1:
+        return numbers[0]
+    kind = torch.promote_types(like.dtype, torch.float32)
+    return torch.tensor(numbers, dtype=kind, device=like.device).view(-1, 1, 1)
+
+
+def _extended(x: Tensor, margins: tuple[int, ...], mode: Padding) -> Tensor:
+    """`margins` are left, right, top and bottom."""
+    if not any(margins):
         return x
-
-
-def _shuffle(x: Tensor, layer: Layer) -> Tensor:
-    return F.pixel_shuffle(x, layer.upscale) if layer.upscale > 1 and not layer.transposed else x
+    match mode:
+        case "zeros":
+            return F.pad(x, margins)
+        case "edge":
+            return F.pad(x, margins, "replicate")
+        case "reflect":  # torch's own refuses a margin as large as the picture
+            columns = np.pad(np.arange(x.shape[3]), margins[:2], "reflect")
+            rows = np.pad(np.arange(x.shape[2]), margins[2:], "reflect")
+            return x[:, :, rows][:, :, :, columns]
+        case _:
+            assert_never(mode)
 
 
 def _interpolate_unshuffled(image: Tensor, scale: int, mode: str) -> Tensor:
-    """Interpolation as a 5x5 convolution, whose kernels are its responses to 75 impulses."""
     with torch.autocast(image.device.type, enabled=False):
-        kernels = interpolation_kernels(scale, mode).to(image)
+        kernels = interpolation_kernels(scale, mode, image.shape[1]).to(image)
         return F.conv2d(F.pad(image, [2] * 4, "replicate"), kernels)
 
 
 @cache
-def interpolation_kernels(scale: int, mode: str) -> Tensor:
-    impulses = torch.eye(75).view(75, 3, 5, 5)
+def interpolation_kernels(scale: int, mode: str, channels: int = 3) -> Tensor:
+    """Interpolation as a 5x5 convolution before a shuffle, found by its responses to impulses."""
+    impulses = torch.eye(25 * channels).view(-1, channels, 5, 5)
     responses = F.pixel_unshuffle(interpolate(impulses, scale, mode), scale)[:, :, 2, 2]
-    return responses.T.reshape(-1, 3, 5, 5)
-
-
-def _activate(x: Tensor, layer: Layer, learned_slope: Tensor | None) -> Tensor:
-    if layer.activation == "prelu" and learned_slope is not None:
-        return F.prelu(x, learned_slope.to(x.dtype))
-    if layer.activation == "tanh":
-        return torch.tanh(x)
-    return x if layer.activation == "none" else F.leaky_relu(x, layer.slope)
+    return responses.T.reshape(-1, channels, 5, 5)
 
 
 def _initial_weights(graph: Graph, seed: int) -> dict[str, Tensor]:
     generator = torch.Generator().manual_seed(seed)
-    weights = {name: torch.zeros(shape) for name, shape in graph.parameter_shapes().items()}
+    weights = {
+        name: torch.full(shape, 0.25 if name.endswith(".slope") else 0.0)
+        for name, shape in graph.parameter_shapes().items()
+    }
     for layer in graph.layers:
-        weight = weights[f"{layer.name}.weight"]
+        conv, weight = layer.conv, weights[f"{layer.name}.weight"]
         outputs, inputs, kernel, _ = weight.shape
-        fan_in = outputs * (kernel / layer.upscale) ** 2 if layer.transposed else weight[0].numel()
+        fan_in = outputs * (kernel / conv.stride) ** 2 if conv.transposed else weight[0].numel()
         weight.normal_(0, 1 / math.sqrt(fan_in), generator=generator)
-        if layer is graph.layers[-1] or layer.residual is not None:
+        readers = [graph.maker(reader) for reader in graph.readers[layer.value]]
+        if layer is graph.layers[-1] or all(isinstance(reader, Add) for reader in readers):
             weight *= 0.1
-        elif inputs == outputs and layer.groups == 1 and layer.upscale == 1:
+        elif inputs == outputs and conv.groups == 1 and layer.upscale == 1:
             # Near the identity, a deep stack passes its signal at every width from the start.
             weight *= 0.3
             weight[:, :, kernel // 2, kernel // 2] += torch.eye(outputs)
-        if layer.activation == "prelu":
-            weights[f"{layer.name}.slope"].fill_(0.25)
     return weights

@@ -19,7 +19,6 @@ from armcuda.networks.graph import Graph
 from armcuda.training.recipes import Recipe
 
 KIND = "checkpoint"
-FORMAT_VERSION = 1
 
 # What a run keeps in its folder.
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -55,11 +54,11 @@ class Checkpoint:
             "steps_done": self.steps_done,
             "history": self.history,
         }
-        write_container(path, KIND, FORMAT_VERSION, tensors, description)
+        write_container(path, KIND, tensors, description)
 
     @staticmethod
     def load(path: str | Path) -> Checkpoint:
-        tensors, description = read_container(path, KIND, FORMAT_VERSION)
+        tensors, description = read_container(path, KIND)
 
         def section(name: str) -> Arrays:
             prefix = f"{name}/"

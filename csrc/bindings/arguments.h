@@ -65,10 +65,24 @@ std::vector<T> to_vector(const py::handle& object) {
   return {array.data(), array.data() + array.size()};
 }
 
+template <typename Enum>
+Enum to_enum(const py::handle& object, Enum last, const char* complaint) {
+  const int code = object.cast<int>();
+  require(code >= 0 && code <= int(last), complaint);
+  return Enum(code);
+}
+
+inline Border to_border(const py::handle& object) {
+  return to_enum(object, Border::kReflect, "unknown border");
+}
+
 inline Instruction to_instruction(const py::handle& object) {
   const auto integer = [&](const char* name) { return object.attr(name).cast<int>(); };
+  const auto floats = [&](const char* name) { return to_vector<float>(object.attr(name)); };
   Instruction made{object.attr("sources").cast<std::vector<int>>(),
-                   integer("residual"),
+                   {},
+                   integer("gate"),
+                   object.attr("gate_adds_sum").cast<bool>(),
                    integer("inputs"),
                    integer("outputs"),
                    integer("kernel"),
@@ -76,29 +90,41 @@ inline Instruction to_instruction(const py::handle& object) {
                    integer("upscale"),
                    integer("zoom"),
                    integer("halo"),
-                   Activation(integer("activation")),
-                   object.attr("slope").cast<float>(),
-                   to_vector<float>(object.attr("weights")),
-                   to_vector<float>(object.attr("bias")),
-                   to_vector<float>(object.attr("offset"))};
+                   to_border(object.attr("border")),
+                   to_enum(object.attr("activation"), Activation::kClip, "unknown activation"),
+                   object.attr("low").cast<float>(),
+                   object.attr("high").cast<float>(),
+                   floats("weights"),
+                   floats("bias"),
+                   floats("slopes"),
+                   floats("offset")};
+  for (const auto& [value, weight] :
+       object.attr("addends").cast<std::vector<std::pair<int, float>>>()) {
+    made.addends.push_back({value, weight});
+  }
+  require(made.addends.size() <= kMaxAddends, "an instruction has too many addends");
   const size_t outputs = made.outputs;
   require(
       made.weights.size() == outputs * (made.inputs / made.groups) * made.kernel * made.kernel &&
-          made.bias.size() == outputs && made.offset.size() == outputs,
+          made.bias.size() == outputs && made.slopes.size() == outputs &&
+          made.offset.size() == outputs,
       "an instruction's weights do not match its shape");
   return made;
 }
 
-// One `lowering.Program` for each branch from 1 up.
+// One `program.Program` for each branch from 1 up.
 inline std::vector<Program> to_programs(const py::sequence& objects) {
   std::vector<Program> programs;
   for (const py::handle object : objects) {
     const auto mean = object.attr("mean").cast<std::array<float, 3>>();
-    Program& program = programs.emplace_back(Program{object.attr("scale").cast<int>(),
-                                                     object.attr("repeats_edge").cast<bool>(),
-                                                     {mean[0], mean[1], mean[2]},
-                                                     Interpolation(object.attr("skip").cast<int>()),
-                                                     {}});
+    Program& program = programs.emplace_back(
+        Program{object.attr("scale").cast<int>(),
+                object.attr("fold").cast<int>(),
+                to_border(object.attr("border")),
+                {mean[0], mean[1], mean[2]},
+                to_enum(object.attr("skip"), Interpolation::kNearest, "unknown interpolation"),
+                object.attr("skip_weight").cast<float>(),
+                {}});
     for (const py::handle instruction : object.attr("instructions")) {
       program.instructions.push_back(to_instruction(instruction));
     }

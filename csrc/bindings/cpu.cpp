@@ -18,11 +18,13 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
-std::unique_ptr<Engine> make_engine(const py::sequence& objects,
-                                    const std::string& instruction_set) {
+std::unique_ptr<Engine> make_engine(const py::sequence& objects, const std::string& instruction_set,
+                                    bool integers) {
   const std::vector<Program> programs = to_programs(objects);
   for (const cpu::Kernels* kernels : cpu::usable_kernels()) {
-    if (instruction_set == kernels->name) return std::make_unique<Engine>(programs, *kernels);
+    if (instruction_set != kernels->name) continue;
+    return std::make_unique<Engine>(programs, *kernels,
+                                    integers && cpu::gains_from_integers(*kernels));
   }
   throw std::invalid_argument("this processor does not run " + instruction_set);
 }
@@ -37,7 +39,8 @@ PatchGrid to_grid(int height, int width, int patch, const py::array& per_patch) 
 }
 
 void require_branches(const Array<uint8_t>& branches, int count) {
-  require(*std::max_element(branches.data(), branches.data() + branches.size()) < count,
+  const auto exists = [count](int branch) { return branch < count || branch == kUnchanged; };
+  require(std::all_of(branches.data(), branches.data() + branches.size(), exists),
           "a plan names a branch that the model lacks");
 }
 
@@ -72,14 +75,24 @@ void upscale(const Engine& engine, const NativeImage& source, const NativeImage&
   engine.upscale(from, to, patch, branches.data(), threads);
 }
 
-Planner make_planner(const std::vector<std::vector<std::tuple<int, int, double>>>& branches) {
+std::array<double, 4> count_work(const Engine& engine, int height, int width, int patch,
+                                 const Array<uint8_t>& branches, int threads) {
+  const PatchGrid grid = to_grid(height, width, patch, branches);
+  require_branches(branches, engine.branch_count());
+  require(threads > 0, "a count needs a thread");
+  const cpu::WorkCount count = engine.count_work(grid, branches.data(), threads);
+  return {count.total, count.longest_task, count.context, count.elapsed};
+}
+
+Planner make_planner(const std::vector<std::vector<std::tuple<int, int, double>>>& branches,
+                     int fold) {
   require(branches.size() >= 2, "a planner needs interpolation and a network");
   std::vector<std::vector<LayerCost>> costs(branches.size());
   for (size_t branch = 0; branch < branches.size(); ++branch) {
     for (const auto& [zoom, halo, work] : branches[branch])
       costs[branch].push_back({zoom, halo, work});
   }
-  return Planner(std::move(costs));
+  return Planner(std::move(costs), fold);
 }
 
 double cost(const Planner& planner, int height, int width, int patch,
@@ -100,15 +113,29 @@ Array<uint8_t> spend(const Planner& planner, int height, int width, int patch,
   return Array<uint8_t>({grid.rows(), grid.columns()}, branches.data());
 }
 
+std::vector<std::tuple<int, int, double>> switches(const std::vector<double>& work,
+                                                   const Array<double>& quality) {
+  require(quality.ndim() == 2 && size_t(quality.shape(0)) == work.size(),
+          "a table needs one row for each branch");
+  std::vector<std::tuple<int, int, double>> found;
+  for (const Switch& each : switches_by_gain(work, quality.data(), int(quality.shape(1)))) {
+    found.emplace_back(each.bin, each.branch, each.gain);
+  }
+  return found;
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_cpu, module) {
   module.def("instruction_sets", instruction_sets);
+  module.def("switches", switches);
   py::class_<Engine>(module, "Engine", py::module_local())
       .def(py::init(&make_engine))
       .def("value_range", value_range)
       .def("edge_scores", edge_scores)
       .def("upscale", upscale)
+      .def("uses_integers", &Engine::uses_integers)
+      .def("count_work", count_work)
       .def("peak_gflops", &Engine::peak_gflops);
   py::class_<Planner>(module, "Planner", py::module_local())
       .def(py::init(&make_planner))

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "core/border.h"
 #include "core/image.h"
 
 namespace armcuda {
@@ -14,29 +15,23 @@ constexpr int kMaxBins = 256;
 constexpr int kScoreUnit = 1024;  // a score counts this many to a grey level
 
 // OpenCV's RGB to grey.
-ARM_INLINE int grey_level(int red, int green, int blue) {
+ARMCUDA_INLINE int grey_level(int red, int green, int blue) {
   return (9798 * red + 19235 * green + 3735 * blue + (1 << 14)) >> 15;
 }
 
-ARM_INLINE int load_grey_level(const ImageView& image, int y, int x) {
+ARMCUDA_INLINE int load_grey_level(const ImageView& image, int y, int x) {
   const int first = load_level(image.at(y, x, 0), image.type);
   if (image.channels == 1) return first;
   return grey_level(first, load_level(image.at(y, x, 1), image.type),
                     load_level(image.at(y, x, 2), image.type));
 }
 
-// OpenCV's default border, for an index from -1 to `size`.
-ARM_INLINE int reflected(int index, int size) {
-  if (size == 1) return 0;
-  return index < 0 ? 1 : index == size ? size - 2 : index;
-}
-
-ARM_INLINE int saturated_magnitude(int value) { return least(value < 0 ? -value : value, 255); }
+ARMCUDA_INLINE int saturated_magnitude(int value) { return least(value < 0 ? -value : value, 255); }
 
 // Twice the edge strength at `row[0]`, so that an average of two magnitudes stays whole.
 template <typename Level>
-ARM_INLINE int doubled_edge(EdgeOperator op, const Level* above, const Level* row,
-                            const Level* below) {
+ARMCUDA_INLINE int doubled_edge(EdgeOperator op, const Level* above, const Level* row,
+                                const Level* below) {
   if (op == EdgeOperator::kLaplacian) {
     return 2 * saturated_magnitude(2 * (above[-1] + above[1] + below[-1] + below[1]) - 8 * row[0]);
   }
@@ -46,7 +41,7 @@ ARM_INLINE int doubled_edge(EdgeOperator op, const Level* above, const Level* ro
   return saturated_magnitude(across) + saturated_magnitude(down);
 }
 
-ARM_INLINE int patch_score(int doubled_sum, int pixels) {
+ARMCUDA_INLINE int patch_score(int doubled_sum, int pixels) {
   return int(int64_t(doubled_sum) * (kScoreUnit / 2) / pixels);
 }
 
@@ -54,7 +49,7 @@ ARM_INLINE int patch_score(int doubled_sum, int pixels) {
 struct Bins {
   int low, high, count;
 
-  ARM_INLINE int of(int score) const {
+  ARMCUDA_INLINE int of(int score) const {
     return least(most(score - low, 0) * count / (high - low), count - 1);
   }
 };

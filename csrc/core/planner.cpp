@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
+
+#include "core/program.h"
 
 namespace armcuda {
 namespace {
@@ -39,25 +42,104 @@ int covered_area(int neighbourhood, int height, int width, int halo) {
   return area;
 }
 
-// A plan with its exact cost, kept up to date as patches change branch.
-class Ledger {
+// The work of those layers of a branch whose halo is `reach` whole patches and a part of one more.
+// The branch's patches are first grown by the whole ones, which leaves a 3x3 problem.
+class HaloRing {
  public:
-  Ledger(const std::vector<std::vector<LayerCost>>& layers, PatchGrid grid)
-      : layers_(layers),
-        grid_(grid),
+  HaloRing(PatchGrid grid, int reach)
+      : grid_(grid),
         rows_(grid.rows()),
         columns_(grid.columns()),
-        full_work_(work_per_pixel(layers.back()) * grid.height * grid.width),
-        branches_(grid.count()),
-        neighbourhoods_(layers.size() * grid.count()),
-        known_work_(layers.size() * 4 * kNeighbourhoods, -1) {}
+        reach_(reach),
+        patches_in_reach_(grid.count()),
+        neighbourhoods_(grid.count()),
+        known_work_(4 * kNeighbourhoods, -1) {}
+
+  void add_layer(LayerCost layer) {
+    layer.halo -= reach_ * grid_.patch * layer.zoom;
+    layers_.push_back(layer);
+  }
+
+  // Adds a patch to the branch (`step` is 1) or takes it away (-1). Returns the change in work.
+  double change(int patch, int step) {
+    double work = 0;
+    for_each_near(patch / columns_, patch % columns_, reach_, [&](int y, int x) {
+      int& count = patches_in_reach_[y * columns_ + x];
+      const bool was_covered = count > 0;
+      count += step;
+      if (was_covered != (count > 0)) work += toggle(y, x);
+    });
+    return work;
+  }
+
+ private:
+  template <typename Visit>
+  void for_each_near(int row, int column, int distance, Visit visit) const {
+    for (int y = std::max(row - distance, 0); y <= std::min(row + distance, rows_ - 1); ++y) {
+      for (int x = std::max(column - distance, 0); x <= std::min(column + distance, columns_ - 1);
+           ++x) {
+        visit(y, x);
+      }
+    }
+  }
+
+  double toggle(int row, int column) {
+    double work = 0;
+    for_each_near(row, column, 1, [&](int y, int x) {
+      uint16_t& neighbourhood = neighbourhoods_[y * columns_ + x];
+      work -= work_in(y, x, neighbourhood);
+      neighbourhood ^= 1 << (3 * (row - y + 1) + column - x + 1);
+      work += work_in(y, x, neighbourhood);
+    });
+    return work;
+  }
+
+  double work_in(int row, int column, int neighbourhood) {
+    if (neighbourhood & kCentre) neighbourhood = kCentre;
+    const int shape = 2 * (row == rows_ - 1) + (column == columns_ - 1);
+    double& work = known_work_[shape * kNeighbourhoods + neighbourhood];
+    if (work < 0) {
+      const int height = std::min(grid_.patch, grid_.height - row * grid_.patch);
+      const int width = std::min(grid_.patch, grid_.width - column * grid_.patch);
+      work = 0;
+      for (const auto& [zoom, halo, multiply_adds] : layers_) {
+        work += multiply_adds * covered_area(neighbourhood, height * zoom, width * zoom, halo);
+      }
+    }
+    return work;
+  }
+
+  PatchGrid grid_;
+  int rows_, columns_, reach_;
+  std::vector<LayerCost> layers_;
+  std::vector<int> patches_in_reach_;     // [row][column]
+  std::vector<uint16_t> neighbourhoods_;  // [row][column]
+  std::vector<double> known_work_;        // [shape of the patch][neighbourhood]
+};
+
+// A plan with its exact cost, kept up to date as patches change branch.
+class CostedPlan {
+ public:
+  CostedPlan(const std::vector<std::vector<LayerCost>>& layers, PatchGrid image, int fold)
+      : rings_(layers.size()), branches_(image.count()) {
+    const PatchGrid grid{divide_up(image.height, fold), divide_up(image.width, fold),
+                         image.patch / fold};
+    full_work_ = work_per_pixel(layers.back()) * grid.height * grid.width;
+    for (size_t branch = 0; branch < layers.size(); ++branch) {
+      for (const LayerCost& layer : layers[branch]) {
+        const int reach = std::max(layer.halo - 1, 0) / (grid.patch * layer.zoom);
+        rings_[branch].try_emplace(reach, grid, reach).first->second.add_layer(layer);
+      }
+    }
+  }
 
   double cost() const { return work_ / full_work_; }
   const std::vector<uint8_t>& branches() const { return branches_; }
 
   void assign(int patch, int branch) {
-    toggle(patch, branches_[patch]);
-    toggle(patch, branches_[patch] = uint8_t(branch));
+    for (auto& [reach, ring] : rings_[branches_[patch]]) work_ += ring.change(patch, -1);
+    branches_[patch] = uint8_t(branch);
+    for (auto& [reach, ring] : rings_[branch]) work_ += ring.change(patch, 1);
   }
 
   bool assign_within(double budget, int patch, int branch) {
@@ -69,89 +151,54 @@ class Ledger {
   }
 
  private:
-  void toggle(int patch, int branch) {
-    if (branch == 0) return;
-    const int row = patch / columns_, column = patch % columns_;
-    for (int y = std::max(row - 1, 0); y <= std::min(row + 1, rows_ - 1); ++y) {
-      for (int x = std::max(column - 1, 0); x <= std::min(column + 1, columns_ - 1); ++x) {
-        uint16_t& neighbourhood = neighbourhoods_[(size_t(branch) * rows_ + y) * columns_ + x];
-        work_ -= work_in(y, x, branch, neighbourhood);
-        neighbourhood ^= 1 << (3 * (row - y + 1) + column - x + 1);
-        work_ += work_in(y, x, branch, neighbourhood);
-      }
-    }
-  }
-
-  double work_in(int row, int column, int branch, int neighbourhood) {
-    if (neighbourhood & kCentre) neighbourhood = kCentre;
-    const int shape = 2 * (row == rows_ - 1) + (column == columns_ - 1);
-    double& work = known_work_[(branch * 4 + shape) * kNeighbourhoods + neighbourhood];
-    if (work < 0) {
-      const int height = std::min(grid_.patch, grid_.height - row * grid_.patch);
-      const int width = std::min(grid_.patch, grid_.width - column * grid_.patch);
-      work = 0;
-      for (const auto& [zoom, halo, multiply_adds] : layers_[branch]) {
-        work += multiply_adds * covered_area(neighbourhood, height * zoom, width * zoom, halo);
-      }
-    }
-    return work;
-  }
-
-  const std::vector<std::vector<LayerCost>>& layers_;
-  PatchGrid grid_;
-  int rows_, columns_;
-  double full_work_, work_ = 0;  // whole numbers, so sums are exact
+  std::vector<std::map<int, HaloRing>> rings_;  // of each branch, by reach
   std::vector<uint8_t> branches_;
-  std::vector<uint16_t> neighbourhoods_;  // [branch][row][column]
-  std::vector<double> known_work_;        // [branch][shape][neighbourhood]
+  double full_work_, work_ = 0;  // whole numbers, so sums are exact
 };
-
-struct Upgrade {
-  int bin, branch;
-  double gain;  // dB for one unit of work
-};
-
-// The switches that a rising eta makes, in order: each bin's upper hull of quality over work.
-std::vector<Upgrade> upgrades_by_gain(const std::vector<double>& work, const double* quality,
-                                      int bins) {
-  std::vector<Upgrade> upgrades;
-  for (int bin = bins - 1; bin >= 0; --bin) {
-    for (int from = 0;;) {
-      Upgrade best{bin, from, 0};
-      for (int to = from + 1; to < int(work.size()); ++to) {
-        const double gain = (quality[to * bins + bin] - quality[from * bins + bin]) /
-                            std::max(work[to] - work[from], 1.0);
-        if (gain > best.gain) best = {bin, to, gain};
-      }
-      if (best.branch == from) break;
-      upgrades.push_back(best);
-      from = best.branch;
-    }
-  }
-  std::stable_sort(upgrades.begin(), upgrades.end(),
-                   [](const Upgrade& a, const Upgrade& b) { return a.gain > b.gain; });
-  return upgrades;
-}
 
 }  // namespace
 
-Planner::Planner(std::vector<std::vector<LayerCost>> branches) : branches_(std::move(branches)) {}
+std::vector<Switch> switches_by_gain(const std::vector<double>& work, const double* quality,
+                                     int bins) {
+  std::vector<Switch> switches;
+  for (int bin = bins - 1; bin >= 0; --bin) {
+    for (int from = 0;;) {
+      Switch best{bin, from, 0};
+      for (int to = from + 1; to < int(work.size()); ++to) {
+        const double gain = (quality[to * bins + bin] - quality[from * bins + bin]) /
+                            std::max(work[to] - work[from], 1e-12);
+        if (gain > best.gain) best = {bin, to, gain};
+      }
+      if (best.branch == from) break;
+      switches.push_back(best);
+      from = best.branch;
+    }
+  }
+  std::stable_sort(switches.begin(), switches.end(),
+                   [](const Switch& a, const Switch& b) { return a.gain > b.gain; });
+  return switches;
+}
+
+Planner::Planner(std::vector<std::vector<LayerCost>> branches, int fold)
+    : branches_(std::move(branches)), fold_(fold) {}
 
 double Planner::cost(PatchGrid grid, const uint8_t* branches) const {
-  Ledger ledger(branches_, grid);
-  for (int patch = 0; patch < grid.count(); ++patch) ledger.assign(patch, branches[patch]);
-  return ledger.cost();
+  CostedPlan plan(branches_, grid, fold_);
+  for (int patch = 0; patch < grid.count(); ++patch) {
+    if (branches[patch] != kUnchanged) plan.assign(patch, branches[patch]);
+  }
+  return plan.cost();
 }
 
 std::vector<uint8_t> Planner::spend(PatchGrid grid, const int32_t* scores, Bins bins,
                                     const double* quality, double budget) const {
   std::vector<double> work;
   for (const auto& layers : branches_) work.push_back(work_per_pixel(layers));
-  const std::vector<Upgrade> upgrades = upgrades_by_gain(work, quality, bins.count);
+  const std::vector<Switch> switches = switches_by_gain(work, quality, bins.count);
 
   // Context makes the cost rise and fall on the way, so the end may fit where a step does not.
   std::vector<uint8_t> best_of_bin(bins.count), best(grid.count());
-  for (const Upgrade& step : upgrades) {
+  for (const Switch& step : switches) {
     best_of_bin[step.bin] = std::max(best_of_bin[step.bin], uint8_t(step.branch));
   }
   for (int patch = 0; patch < grid.count(); ++patch)
@@ -168,11 +215,11 @@ std::vector<uint8_t> Planner::spend(PatchGrid grid, const int32_t* scores, Bins 
                      [scores](int a, int b) { return scores[a] > scores[b]; });
   }
 
-  Ledger ledger(branches_, grid);
-  const auto spent = [&] { return budget - ledger.cost() <= kUnspentAllowed; };
-  for (const Upgrade& step : upgrades) {
+  CostedPlan plan(branches_, grid, fold_);
+  const auto spent = [&] { return budget - plan.cost() <= kUnspentAllowed; };
+  for (const Switch& step : switches) {
     for (const int patch : patches_of_bin[step.bin]) {
-      if (!ledger.assign_within(budget, patch, step.branch) && spent()) return ledger.branches();
+      if (!plan.assign_within(budget, patch, step.branch) && spent()) return plan.branches();
     }
   }
   // With few patches a step along the hull can be too large, and a lesser branch still helps.
@@ -181,14 +228,14 @@ std::vector<uint8_t> Planner::spend(PatchGrid grid, const int32_t* scores, Bins 
     for (int bin = bins.count - 1; bin >= 0; --bin) {
       for (const int patch : patches_of_bin[bin]) {
         for (int branch = branch_count() - 1; branch > 0; --branch) {
-          const double now = quality[ledger.branches()[patch] * bins.count + bin];
-          changed |= quality[branch * bins.count + bin] > now &&
-                     ledger.assign_within(budget, patch, branch);
+          const double now = quality[plan.branches()[patch] * bins.count + bin];
+          changed |=
+              quality[branch * bins.count + bin] > now && plan.assign_within(budget, patch, branch);
         }
       }
     }
   }
-  return ledger.branches();
+  return plan.branches();
 }
 
 }  // namespace armcuda

@@ -8,8 +8,8 @@
 
 namespace armcuda {
 
-// Layers that are computed `halo` of their pixels beyond a region, at `zoom` times the image's
-// size.
+// Layers that are computed `halo` of their pixels beyond a region, at `zoom` times the size of the
+// image once that is reduced by the planner's `fold`.
 struct LayerCost {
   int zoom, halo;
   double multiply_adds;  // for one of their pixels
@@ -18,19 +18,30 @@ struct LayerCost {
 struct PatchGrid {
   int height, width, patch;
 
-  ARM_INLINE int rows() const { return divide_up(height, patch); }
-  ARM_INLINE int columns() const { return divide_up(width, patch); }
-  ARM_INLINE int count() const { return rows() * columns(); }
+  ARMCUDA_INLINE int rows() const { return divide_up(height, patch); }
+  ARMCUDA_INLINE int columns() const { return divide_up(width, patch); }
+  ARMCUDA_INLINE int count() const { return rows() * columns(); }
 };
+
+// A bin's move to a wider branch.
+struct Switch {
+  int bin, branch;
+  double gain;  // dB for one unit of work: a rising eta makes the switch at its inverse
+};
+
+// The switches that a rising eta makes, in order: each bin's upper hull of quality over work.
+// `work` is [branch], and `quality` is [branch][bin].
+std::vector<Switch> switches_by_gain(const std::vector<double>& work, const double* quality,
+                                     int bins);
 
 class Planner {
  public:
-  // One list for each branch, empty for branch 0. No halo may exceed a patch.
-  explicit Planner(std::vector<std::vector<LayerCost>> branches);
+  // One list for each branch, empty for branch 0.
+  explicit Planner(std::vector<std::vector<LayerCost>> branches, int fold);
 
   int branch_count() const { return int(branches_.size()); }
 
-  // As a share of the widest branch on the whole image.
+  // As a share of the widest branch on the whole image. `kUnchanged` costs nothing.
   double cost(PatchGrid grid, const uint8_t* branches) const;
 
   // `quality` is [branch][bin]. The plan's cost never exceeds `budget`.
@@ -39,6 +50,7 @@ class Planner {
 
  private:
   std::vector<std::vector<LayerCost>> branches_;
+  int fold_;
 };
 
 }  // namespace armcuda

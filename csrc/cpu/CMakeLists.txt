@@ -1,15 +1,16 @@
 find_package(Threads REQUIRED)
 add_library(armcuda_cpu STATIC
-  dispatch.cpp engine.cpp memory.cpp packing.cpp pipeline.cpp region.cpp result_writer.cpp)
+  dispatch.cpp engine.cpp layer_packing.cpp memory.cpp packing.cpp pipeline.cpp region.cpp
+  result_writer.cpp row_store.cpp schedule.cpp task_runner.cpp threads.cpp work_count.cpp)
 target_link_libraries(armcuda_cpu PUBLIC Threads::Threads)
 
 function(add_kernels isa lanes registers)
   add_library(kernels_${isa} OBJECT simd/kernels.cpp)
   target_compile_definitions(kernels_${isa} PRIVATE
-    ARM_ISA=${isa} ARM_LANES=${lanes} ARM_REGISTERS=${registers})
-  # The last two let a comparison and a choice become one minimum.
+    ARMCUDA_INSTRUCTION_SET=${isa} ARMCUDA_LANES=${lanes} ARMCUDA_REGISTERS=${registers})
+  # The last three let a comparison and a choice become one minimum, and square roots a vector.
   target_compile_options(kernels_${isa} PRIVATE
-    ${ARGN} -ffp-contract=fast -ffinite-math-only -fno-signed-zeros)
+    ${ARGN} -ffp-contract=fast -ffinite-math-only -fno-signed-zeros -fno-math-errno)
   target_sources(armcuda_cpu PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 

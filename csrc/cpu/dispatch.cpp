@@ -1,16 +1,16 @@
 #include "cpu/dispatch.h"
 
-#define ARM_DECLARE_KERNELS(isa) \
-  namespace isa {                \
-  extern const Kernels kKernels; \
+#define ARMCUDA_DECLARE_KERNELS(isa) \
+  namespace isa {                    \
+  extern const Kernels kKernels;     \
   }
 
 namespace armcuda::cpu {
 
-ARM_DECLARE_KERNELS(avx512)
-ARM_DECLARE_KERNELS(avx2)
-ARM_DECLARE_KERNELS(sse2)
-ARM_DECLARE_KERNELS(neon)
+ARMCUDA_DECLARE_KERNELS(avx512)
+ARMCUDA_DECLARE_KERNELS(avx2)
+ARMCUDA_DECLARE_KERNELS(sse2)
+ARMCUDA_DECLARE_KERNELS(neon)
 
 std::vector<const Kernels*> usable_kernels() {
 #ifdef __x86_64__
@@ -25,6 +25,16 @@ std::vector<const Kernels*> usable_kernels() {
   return usable;
 #else
   return {&neon::kKernels};
+#endif
+}
+
+// NEON's widening multiply-add does no more in one instruction than its fp32 one.
+bool gains_from_integers([[maybe_unused]] const Kernels& kernels) {
+#ifdef __x86_64__
+  if (&kernels == &avx512::kKernels) return __builtin_cpu_supports("avx512vnni");
+  return &kernels == &avx2::kKernels;
+#else
+  return false;
 #endif
 }
 

@@ -9,19 +9,19 @@
 namespace armcuda::cpu {
 namespace {
 
-// Scoring fewer pixels takes less time than starting a thread for them.
-constexpr int kScoredPixelsPerThread = 1 << 19;
+// Scoring fewer pixels takes less time than waking a thread for them.
+constexpr int kScoredPixelsPerThread = 1 << 17;
 
 }  // namespace
 
-Engine::Engine(const std::vector<Program>& programs, const Kernels& kernels)
+Engine::Engine(const std::vector<Program>& programs, const Kernels& kernels, bool integers)
     : kernels_(kernels), scale_(programs[0].scale) {
   programs_.reserve(programs.size());
   for (const Program& program : programs) {
     int widest = 0;
     for (size_t value = 0; value < program.instructions.size(); ++value)
       widest = std::max(widest, program.channels(int(value)));
-    programs_.emplace_back(program, kernels_for_width(kernels, widest));
+    programs_.emplace_back(program, kernels_for_width(kernels, widest), integers);
   }
 }
 
@@ -40,21 +40,40 @@ void Engine::edge_scores(const ImageView& image, int patch, EdgeOperator op, int
   });
 }
 
-void Engine::upscale(const ImageView& source, const ImageView& target, int patch,
-                     const uint8_t* branches, int threads) const {
-  std::vector<Region> regions =
-      split_into_regions({source.height, source.width, patch}, branches, branch_count());
-  // The longest start first, so that the threads end together.
+bool Engine::uses_integers(int branch) const {
+  const auto& layers = programs_.at(branch - 1).layers;
+  return std::any_of(layers.begin(), layers.end(), [](auto& layer) { return layer.uses_integers; });
+}
+
+// The longest start first, so that the threads end together.
+std::vector<Region> Engine::regions_by_work(PatchGrid grid, const uint8_t* branches) const {
+  const int context = programs_.back().margin * programs_.back().fold;
+  std::vector<Region> regions = split_into_regions(grid, branches, branch_count(), context);
   const auto work = [&](const Region& region) {
-    return region.patches * (region.branch ? programs_[region.branch - 1].work_per_pixel : 1);
+    return region.branch ? region.patches * programs_[region.branch - 1].work_per_pixel : 0;
   };
   std::stable_sort(regions.begin(), regions.end(),
                    [&](const Region& a, const Region& b) { return work(a) > work(b); });
-  run_jobs(int(regions.size()), threads, [&](int index) {
-    const Region& region = regions[index];
-    if (region.branch == 0) return run_interpolation(kernels_, region, source, target);
-    run_network(programs_[region.branch - 1], region, source, target);
-  });
+  return regions;
+}
+
+void Engine::upscale(const ImageView& source, const ImageView& target, int patch,
+                     const uint8_t* branches, int threads) const {
+  const std::vector<Region> regions =
+      regions_by_work({source.height, source.width, patch}, branches);
+  // A thread needs a band of rows to itself, and several to be worth waking.
+  size_t useful = 0;
+  for (const Region& region : regions) {
+    useful += region.branch
+                  ? divide_up(std::min(region.bottom(), source.height) - region.top, 2 * kTile)
+                  : 1;
+  }
+  run_regions(programs_, kernels_, regions, source, target, int(std::min<size_t>(threads, useful)));
+}
+
+WorkCount Engine::count_work(PatchGrid grid, const uint8_t* branches, int threads) const {
+  const ImageView shape{nullptr, SampleType::kUint8, grid.height, grid.width, 3, 0, 0, 0};
+  return cpu::count_work(programs_, regions_by_work(grid, branches), shape, threads);
 }
 
 double Engine::peak_gflops(int threads) const {

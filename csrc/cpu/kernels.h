@@ -2,6 +2,7 @@
 // set. Only plain data crosses it, so no library template is ever compiled with wider instructions.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "core/edge_score.h"
@@ -13,7 +14,9 @@ namespace armcuda::cpu {
 constexpr int kTile = 4;           // a Winograd tile makes this many pixels a side
 constexpr int kMaxPositions = 12;  // the most pixels or tiles that one product takes
 constexpr int kMaxLanes = 16;
-constexpr int kMaxSparseSlots = 2048;
+constexpr int kMaxPanelBlocks = 4;
+constexpr int kMaxRadius = 4;
+constexpr size_t kMaxSparseSlots = 2048, kMaxIntegerSlots = 2048;
 constexpr int kRgbStep = 4;   // floats for each pixel that `convolve_to_rgb` makes
 constexpr int kMaxRun = 256;  // the most input pixels that one call of a pixel kernel takes
 
@@ -21,6 +24,13 @@ constexpr int kMaxRun = 256;  // the most input pixels that one call of a pixel 
 // constant so that addresses are too, and odd to keep the parts out of each other's cache sets.
 constexpr int kPointVectors = kMaxPositions + 1;
 constexpr int kBlockVectors = 65 * kPointVectors;
+
+// For `simd/integer.h`. With what rounding adds to each, their product stays below 2^31.
+constexpr float kInputLength = 32700, kWeightLength = 65400;
+// Added to a small float, this leaves the nearest integer in its low bits.
+constexpr float kRoundsToInteger = 0x1.8p23f;
+constexpr int kStepsOfTile = 48;  // its 36 points, in whole vectors
+constexpr int kSpareBlocks = 1;   // of the workspace, for those steps
 
 struct Span {
   int begin, end;
@@ -37,7 +47,7 @@ struct Tap {
 struct Panel {
   int first_block, blocks, depth;
   const Tap* taps;       // [depth]
-  const float* weights;  // [Winograd point][depth][blocks][lane]
+  const float* weights;  // [Winograd point][depth][blocks][lane]; or as many pairs of int16
 };
 
 struct LayerKernel {
@@ -46,18 +56,23 @@ struct LayerKernel {
   int output_step;  // floats from one source pixel's outputs to the next one's
   const Panel* panels;
   int panel_count;
-  const float *bias, *offset;  // [output block][lane]
+  const float *bias, *slopes, *offset;  // [output block][lane]
   Activation activation;
-  float slope;
+  float low, high;
+  int addends;
+  float addend_weights[kMaxAddends];
+  bool gated, gate_adds_sum;
+  // An int16 weight counts units of its point's step times its output's. Null for floats.
+  const float *point_steps, *output_steps;
 };
 
-// The rows that one call makes: one for a direct layer, `kTile` for Winograd. Pointers are to x =
-// 0.
+// The rows that one call makes. Pointers are to the pixel at x = 0.
 struct Band {
-  const float* const* inputs;     // [row, from the topmost read][input block]
-  const float* const* residuals;  // [row][output block], or null
-  float* const* outputs;          // [row][output block]
-  const Span* spans;              // for Winograd, whole tiles
+  const float* const* inputs;    // [row, from the topmost read][input block]
+  const float* const* operands;  // [each addend, then the gate][row][output block]
+  float* const* outputs;         // [row][output block]
+  int rows;                      // `kTile` for Winograd, else 1
+  const Span* spans;             // for Winograd, whole tiles
   int span_count;
   float* workspace;
   const float** tap_pointers;  // room for the deepest panel
@@ -80,6 +95,7 @@ struct Kernels {
   int lanes;
   int widest_panel;
   Convolve convolve_direct, convolve_sparse, convolve_winograd, convolve_to_rgb;
+  Convolve convolve_integer_winograd, convolve_integer_pointwise;
   // Writes `sample - mean[channel]` of pixels `span` of row `y` to `out[x * lanes + channel]`.
   void (*load_row)(const ImageView&, int y, Span span, const float* mean, float* out);
   // Enlarges pixels `span` of row `y` sideways into `out[channel * stride + x]`. It may go on to a

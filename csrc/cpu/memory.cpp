@@ -11,12 +11,12 @@ namespace {
 constexpr size_t kChunkFloats = 1 << 20;
 
 // No lock: a fork would copy it held.
-std::atomic<std::vector<Scratch::Chunk>*> pool[256];
+std::atomic<std::vector<Scratch::Chunk>*> pools[2][256];
 
 }  // namespace
 
-Scratch::Scratch() {
-  for (auto& slot : pool) {
+Scratch::Scratch(Use use) : use_(use) {
+  for (auto& slot : pools[use_]) {
     if (slot.load(std::memory_order_relaxed)) chunks_.reset(slot.exchange(nullptr));
     if (chunks_) return;
   }
@@ -24,7 +24,7 @@ Scratch::Scratch() {
 }
 
 Scratch::~Scratch() {
-  for (auto& slot : pool) {
+  for (auto& slot : pools[use_]) {
     std::vector<Chunk>* empty = nullptr;
     if (slot.compare_exchange_strong(empty, chunks_.get())) {
       static_cast<void>(chunks_.release());

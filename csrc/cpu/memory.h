@@ -24,7 +24,10 @@ inline AlignedFloats aligned_floats(size_t count) {
 // cost a small image more than its arithmetic.
 class Scratch {
  public:
-  Scratch();
+  // A pool for each use, so that the many workspaces do not all grow to the size of the rows.
+  enum Use { kWorkspace, kRows };
+
+  explicit Scratch(Use use);
   ~Scratch();
 
   float* take(size_t count);
@@ -35,6 +38,7 @@ class Scratch {
   };
 
  private:
+  Use use_;
   std::unique_ptr<std::vector<Chunk>> chunks_;
   size_t chunk_ = 0, used_ = 0;
 };

@@ -1,16 +1,17 @@
+// Runs a plan's regions on the pool's threads.
 #pragma once
+
+#include <vector>
 
 #include "cpu/packing.h"
 #include "cpu/region.h"
 
 namespace armcuda::cpu {
 
-// Runs a program on a region. The last layer pulls rows through the others, and a row's memory is
-// reused as soon as its readers have passed it, so only a few rows of each layer exist at a time.
-void run_network(const PackedProgram& program, const Region& region, const ImageView& source,
-                 const ImageView& target);
-
-void run_interpolation(const Kernels& kernels, const Region& region, const ImageView& source,
-                       const ImageView& target);
+// Each thread takes a region of its own while there are any, and then helps with the one that has
+// the most work left for each of its threads. `programs` are those of branch 1 and up.
+void run_regions(const std::vector<PackedProgram>& programs, const Kernels& kernels,
+                 const std::vector<Region>& regions, const ImageView& source,
+                 const ImageView& target, int threads);
 
 }  // namespace armcuda::cpu

@@ -7,7 +7,24 @@ namespace {
 
 // A block pays for context along its sides; a wider one would push its rows out of the cache.
 constexpr int kBlockWidth = kMaxRun, kBlockHeight = 288;
-constexpr int kSmallestBlockHeight = 64, kFewestBlocks = 4;
+// Height costs no memory, so a deep network's blocks are taller, by this much for its context.
+constexpr int kHeightPerContext = 24;
+constexpr int kStripHeight = 96;
+
+// Threads do not share an interpolated region, but cutting it up costs next to nothing.
+void append_strips(const Region& region, std::vector<Region>& regions) {
+  const int step = divide_up(kStripHeight, region.patch), count = int(region.rows.size());
+  for (int first = 0; first < count; first += step) {
+    Region strip{0,
+                 region.top + first * region.patch,
+                 region.left,
+                 region.patch,
+                 {region.rows.begin() + first, region.rows.begin() + std::min(first + step, count)},
+                 0};
+    for (const uint32_t row : strip.rows) strip.patches += __builtin_popcount(row);
+    if (strip.patches) regions.push_back(std::move(strip));
+  }
+}
 
 }  // namespace
 
@@ -29,12 +46,12 @@ void Region::find_spans(int zoom, int halo, Span lines, Span columns, int granul
   }
 }
 
-std::vector<Region> split_into_regions(PatchGrid grid, const uint8_t* branches, int branch_count) {
+std::vector<Region> split_into_regions(PatchGrid grid, const uint8_t* branches, int branch_count,
+                                       int context) {
   const int rows = grid.rows(), columns = grid.columns();
   const int across = divide_up(columns, kBlockWidth / grid.patch);
   const int down =
-      std::max(divide_up(rows, kBlockHeight / grid.patch),
-               std::min(divide_up(kFewestBlocks, across), grid.height / kSmallestBlockHeight));
+      divide_up(rows, std::max(kBlockHeight, kHeightPerContext * context) / grid.patch);
   const auto share = [](int count, int part, int parts) {
     return int(int64_t(count) * part / parts);
   };
@@ -58,7 +75,8 @@ std::vector<Region> split_into_regions(PatchGrid grid, const uint8_t* branches, 
           region.patches += mine;
         }
       }
-      if (region.patches) regions.push_back(std::move(region));
+      if (region.patches && branch == 0) append_strips(region, regions);
+      if (region.patches && branch > 0) regions.push_back(std::move(region));
     }
   }
   return regions;

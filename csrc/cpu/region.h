@@ -1,4 +1,4 @@
-// The patches of one branch within one block of the image: the unit of work.
+// The patches of one branch within one block of the image.
 #pragma once
 
 #include <cstdint>
@@ -17,13 +17,20 @@ struct Region {
 
   int bottom() const { return top + int(rows.size()) * patch; }
 
+  // The same patches, in an image that is smaller by a factor of their side.
+  Region reduced(int factor) const {
+    return {branch, top / factor, left / factor, patch / factor, rows, patches};
+  }
+
   // The columns within `halo` of the region in any of the rows `lines`, clipped to `columns`, and
   // lengthened to multiples of `granule`. All counts are in pixels at `zoom`.
   void find_spans(int zoom, int halo, Span lines, Span columns, int granule,
                   std::vector<Span>& spans) const;
 };
 
-// Blocks depend on the image's size alone, so that no result depends on the number of threads.
-std::vector<Region> split_into_regions(PatchGrid grid, const uint8_t* branches, int branch_count);
+// Blocks depend only on the image's size and on how far beyond them a network is computed, so that
+// no result depends on the number of threads.
+std::vector<Region> split_into_regions(PatchGrid grid, const uint8_t* branches, int branch_count,
+                                       int context);
 
 }  // namespace armcuda::cpu

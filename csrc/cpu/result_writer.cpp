@@ -5,12 +5,13 @@
 namespace armcuda::cpu {
 
 ResultWriter::ResultWriter(const Kernels& kernels, const ImageView& source, const ImageView& target,
-                           const Region& region, Interpolation kind, Scratch& scratch)
+                           const Region& region, Interpolation kind, float weight, Scratch& scratch)
     : kernels_(kernels),
       source_(source),
       target_(target),
       region_(region),
       kind_(kind),
+      weight_(weight),
       scale_(target.width / source.width),
       stride_((kMaxRun + kMaxLanes) * scale_),
       rows_(scratch.take(kKeptRows * 3 * stride_)) {}
@@ -30,7 +31,7 @@ void ResultWriter::write(int target_y, LearnedRow learned) {
     // Of the five taps, a phase has no use for the one that is furthest away.
     const int tap = index + (2 * phase >= scale_);
     rows[index] = stretched(clamped(y + tap - kInterpolationRadius, 0, source_.height - 1));
-    row.weights[index] = interpolation_weight(kind_, scale_, phase, tap);
+    row.weights[index] = weight_ * interpolation_weight(kind_, scale_, phase, tap);
   }
   for (const Span span : spans_) {
     row.x = span.begin * scale_;

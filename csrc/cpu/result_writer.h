@@ -18,7 +18,7 @@ struct LearnedRow {
 class ResultWriter {
  public:
   ResultWriter(const Kernels& kernels, const ImageView& source, const ImageView& target,
-               const Region& region, Interpolation kind, Scratch& scratch);
+               const Region& region, Interpolation kind, float weight, Scratch& scratch);
 
   void write(int target_y, LearnedRow learned);
 
@@ -31,6 +31,7 @@ class ResultWriter {
   const ImageView &source_, &target_;
   const Region& region_;
   Interpolation kind_;
+  float weight_;  // of the interpolation
   int scale_, stride_;
   uint32_t mask_ = 0;
   std::vector<Span> spans_;

@@ -1,58 +1,23 @@
+// The process's one pool of threads. Any number of calls may share it, and a fork starts a new one.
 #pragma once
-
-#include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
-#include <deque>
-#include <future>
-#include <thread>
+#include <functional>
 
 namespace armcuda::cpu {
 
-// A thread that lasts for one call: a pool would not survive a fork.
-class Helper {
- public:
-  template <typename Work>
-  explicit Helper(Work work) : task_(work), done_(task_.get_future()), thread_(std::ref(task_)) {
-    send_to_another_core();
-  }
-
-  ~Helper() { thread_.join(); }
-
-  // Rethrows what the work threw.
-  void wait() { done_.get(); }
-
- private:
-  // Linux often queues a new thread behind its parent for milliseconds, while another core idles.
-  void send_to_another_core() {
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
-    cpu_set_t others = allowed;
-    CPU_CLR(sched_getcpu(), &others);
-    pthread_setaffinity_np(thread_.native_handle(), sizeof others, &others);
-    pthread_setaffinity_np(thread_.native_handle(), sizeof allowed, &allowed);
-#endif
-  }
-
-  std::packaged_task<void()> task_;
-  std::future<void> done_;
-  std::thread thread_;
-};
+// Calls `work` on this thread, and on up to `threads - 1` others as they come free. One call alone
+// must be able to do all of the work. Rethrows what any of them threw.
+void run_on_threads(int threads, const std::function<void()>& work);
 
 // Calls `job(index)` for each index, in order of starting.
 template <typename Job>
 void run_jobs(int count, int threads, Job job) {
   std::atomic<int> next = 0;
-  const auto work = [&] {
+  run_on_threads(std::min(threads, count), [&] {
     for (int index; (index = next++) < count;) job(index);
-  };
-  std::deque<Helper> helpers;
-  for (int thread = 1; thread < std::min(threads, count); ++thread) helpers.emplace_back(work);
-  work();
-  for (Helper& helper : helpers) helper.wait();
+  });
 }
 
 }  // namespace armcuda::cpu

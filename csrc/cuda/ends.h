@@ -23,9 +23,9 @@ struct Entry {
 
 // The last layer's result is not shuffled: it keeps each pixel's `upscale` x `upscale` x 3 samples
 // as channels, in an order that makes a row of one colour a single aligned load.
-ARM_INLINE constexpr int result_row_channels(int upscale) { return upscale == 3 ? 4 : upscale; }
+ARMCUDA_INLINE constexpr int result_row_channels(int upscale) { return upscale == 3 ? 4 : upscale; }
 
-ARM_INLINE constexpr int result_channel(int upscale, int y, int colour, int x) {
+ARMCUDA_INLINE constexpr int result_channel(int upscale, int y, int colour, int x) {
   return (y * 3 + colour) * result_row_channels(upscale) + x;
 }
 

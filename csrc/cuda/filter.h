@@ -17,7 +17,7 @@ constexpr int kMaxWarpTiles = 4;
 
 // A fragment is 8 bytes for each lane. A step has one of weights for each kernel row and tile, and
 // then one of places: where the lane's chunk is, in chunks from the corner of a pixel's window.
-ARM_INLINE constexpr int step_fragments(int rows, int tiles) { return rows * tiles + 1; }
+ARMCUDA_INLINE constexpr int step_fragments(int rows, int tiles) { return rows * tiles + 1; }
 
 struct Filter {
   // Byte offsets into the engine's constants. A warp fetches one step ahead, so one more follows

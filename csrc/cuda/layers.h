@@ -34,8 +34,8 @@ struct LayerPass {
   int residual, result;  // first units; the former may be -1
   int upscale, tile_count;
 
-  ARM_INLINE int input_side() const { return kTileSide + kernel - 1; }
-  ARM_INLINE int stage_chunks() const { return stage_planes * input_side() * input_side(); }
+  ARMCUDA_INLINE int input_side() const { return kTileSide + kernel - 1; }
+  ARMCUDA_INLINE int stage_chunks() const { return stage_planes * input_side() * input_side(); }
 };
 
 struct Frame {
@@ -43,7 +43,7 @@ struct Frame {
   Chunk* units;  // the first is the image's plane
   uint8_t* distances;
 
-  ARM_INLINE Chunk* unit(int index) const { return units + int64_t(index) * bounds.area(); }
+  ARMCUDA_INLINE Chunk* unit(int index) const { return units + int64_t(index) * bounds.area(); }
 };
 
 class LayeredPlan {

@@ -14,7 +14,7 @@ std::vector<int> place_values(const Program& program, int& total) {
   for (int index = 0; index < layers; ++index) {
     const Instruction& layer = program.instructions[index];
     for (const int source : layer.sources) last_use[source] = index;
-    if (layer.residual >= 0) last_use[layer.residual] = index;
+    for (const int operand : layer.pointwise_operands()) last_use[operand] = index;
     const int zoom = layer.zoom * (index + 1 < layers ? layer.upscale : 1);
     sizes.push_back(plane_count(program, index + 1) * zoom * zoom);
   }
@@ -91,7 +91,7 @@ LayeredPlan::LayeredPlan(const Program& program, const DeviceLimits& limits, Con
     const FilterPacker packer(program, index, entry_, exit_);
     LayerPass pass{};
     pass.kernel = layer.kernel, pass.zoom = layer.zoom, pass.reach = reach_of(layer);
-    pass.residual = layer.residual < 0 ? -1 : firsts[layer.residual];
+    pass.residual = layer.addends.empty() ? -1 : firsts[layer.addends[0].value];
     pass.result = firsts[index + 1];
     pass.upscale = index + 1 < layers ? layer.upscale : 1;
     pass.tile_count = packer.tile_count();

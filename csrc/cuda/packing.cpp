@@ -46,7 +46,9 @@ struct Fragment {
 
 // Whether the instruction is blind to the image's level: each kernel that reads it sums to zero.
 bool ignores_level(const Program& program, const Instruction& layer) {
-  if (layer.residual == 0) return false;
+  for (const int operand : layer.pointwise_operands()) {
+    if (operand == 0) return false;
+  }
   std::vector<bool> from_image;
   for (const int source : layer.sources) {
     from_image.insert(from_image.end(), program.channels(source), source == 0);
@@ -122,7 +124,7 @@ Entry make_entry(const Program& program) {
       std::all_of(program.instructions.begin(), program.instructions.end(),
                   [&](const Instruction& layer) { return ignores_level(program, layer); });
   return {blind ? Encoding::kDifferences : Encoding::kPairs,
-          program.repeats_edge,
+          program.border == Border::kEdge,
           {program.mean[0], program.mean[1], program.mean[2]}};
 }
 
@@ -277,7 +279,7 @@ Filter FilterPacker::pack(const std::vector<Tap>& taps,
           steps,
           rows,
           layer_.activation == Activation::kTanh,
-          layer_.activation == Activation::kLeaky ? layer_.slope : 1.0f,
+          layer_.activation == Activation::kLeaky ? layer_.slopes[0] : 1.0f,
           int(layer_.weights.size())};
 }
 

@@ -37,7 +37,7 @@ struct RollingPlan {
   Filter filters[kMaxRollingLayers];
   RollingValue values[kMaxRollingLayers + 1];
 
-  ARM_INLINE int colour_pitch() const { return strip + 2 * kInterpolationRadius; }
+  ARMCUDA_INLINE int colour_pitch() const { return strip + 2 * kInterpolationRadius; }
 };
 
 // Empty unless the program is a plain chain that fits the device.

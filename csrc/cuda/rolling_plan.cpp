@@ -19,7 +19,7 @@ bool is_chain(const Program& program) {
   const int layers = int(program.instructions.size());
   for (int index = 0; index < layers; ++index) {
     const Instruction& layer = program.instructions[index];
-    if (layer.sources != std::vector<int>{index} || layer.residual >= 0 || layer.zoom > 1) {
+    if (layer.sources != std::vector<int>{index} || !layer.addends.empty() || layer.zoom > 1) {
       return false;
     }
   }

@@ -34,8 +34,8 @@ struct RegionList {
   RegionTotals* totals;
   Region* regions;
 
-  ARM_INLINE int row_cost(const Rect& pixels) const { return pixels.width() + context; }
-  ARM_INLINE int64_t cost(const Rect& pixels) const {
+  ARMCUDA_INLINE int row_cost(const Rect& pixels) const { return pixels.width() + context; }
+  ARMCUDA_INLINE int64_t cost(const Rect& pixels) const {
     return int64_t(pixels.height() + context) * row_cost(pixels);
   }
 };

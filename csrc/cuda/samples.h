@@ -6,30 +6,6 @@
 
 namespace armcuda::cuda {
 
-template <SampleType kType>
-struct KnownType {
-  ARM_INLINE constexpr operator SampleType() const { return kType; }
-};
-
-// One choice of type around many samples lets their loads be in flight together.
-template <typename Body>
-__device__ __forceinline__ void with_sample_type(SampleType type, Body body) {
-  switch (type) {
-    case SampleType::kUint8:
-      return body(KnownType<SampleType::kUint8>());
-    case SampleType::kUint16:
-      return body(KnownType<SampleType::kUint16>());
-    case SampleType::kFloat16:
-      return body(KnownType<SampleType::kFloat16>());
-    case SampleType::kBfloat16:
-      return body(KnownType<SampleType::kBfloat16>());
-    case SampleType::kFloat32:
-      return body(KnownType<SampleType::kFloat32>());
-    default:
-      return body(KnownType<SampleType::kFloat64>());
-  }
-}
-
 struct alignas(16) Colour {
   float rgb[3];
   float unused;

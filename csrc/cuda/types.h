@@ -23,15 +23,17 @@ struct alignas(16) Chunk {
 struct Rect {
   int top, left, bottom, right;
 
-  ARM_INLINE int height() const { return bottom - top; }
-  ARM_INLINE int width() const { return right - left; }
-  ARM_INLINE int area() const { return height() * width(); }
-  ARM_INLINE bool has_row(int y) const { return y >= top && y < bottom; }
-  ARM_INLINE bool has_column(int x) const { return x >= left && x < right; }
-  ARM_INLINE bool has(int y, int x) const { return has_row(y) && has_column(x); }
-  ARM_INLINE Rect grown(int by) const { return {top - by, left - by, bottom + by, right + by}; }
-  ARM_INLINE Rect zoomed(int by) const { return {top * by, left * by, bottom * by, right * by}; }
-  ARM_INLINE Rect within(const Rect& other) const {
+  ARMCUDA_INLINE int height() const { return bottom - top; }
+  ARMCUDA_INLINE int width() const { return right - left; }
+  ARMCUDA_INLINE int area() const { return height() * width(); }
+  ARMCUDA_INLINE bool has_row(int y) const { return y >= top && y < bottom; }
+  ARMCUDA_INLINE bool has_column(int x) const { return x >= left && x < right; }
+  ARMCUDA_INLINE bool has(int y, int x) const { return has_row(y) && has_column(x); }
+  ARMCUDA_INLINE Rect grown(int by) const { return {top - by, left - by, bottom + by, right + by}; }
+  ARMCUDA_INLINE Rect zoomed(int by) const {
+    return {top * by, left * by, bottom * by, right * by};
+  }
+  ARMCUDA_INLINE Rect within(const Rect& other) const {
     return {most(top, other.top), most(left, other.left), least(bottom, other.bottom),
             least(right, other.right)};
   }
@@ -43,10 +45,10 @@ struct BranchGrid {
   int uniform;
   int patch, height, width;  // in pixels
 
-  ARM_INLINE int rows() const { return divide_up(height, patch); }
-  ARM_INLINE int columns() const { return divide_up(width, patch); }
-  ARM_INLINE Rect bounds() const { return {0, 0, height, width}; }
-  ARM_INLINE int at(int row, int column) const {
+  ARMCUDA_INLINE int rows() const { return divide_up(height, patch); }
+  ARMCUDA_INLINE int columns() const { return divide_up(width, patch); }
+  ARMCUDA_INLINE Rect bounds() const { return {0, 0, height, width}; }
+  ARMCUDA_INLINE int at(int row, int column) const {
     return branches ? branches[row * columns() + column] : uniform;
   }
 };

@@ -9,7 +9,7 @@
 using namespace armcuda;
 
 namespace armcuda::cpu {
-namespace ARM_ISA {
+namespace ARMCUDA_INSTRUCTION_SET {
 extern const Kernels kKernels;
 }
 const Kernels& kernels_for_width(const Kernels& best, int) { return best; }
@@ -48,7 +48,7 @@ int main() {
     const int height = head[0], width = head[1], patch = head[2];
     std::vector<Program> programs;
     for (int index = 0; index < head[3]; ++index) programs.push_back(read_program());
-    const cpu::Engine engine(programs, cpu::ARM_ISA::kKernels);
+    const cpu::Engine engine(programs, cpu::ARMCUDA_INSTRUCTION_SET::kKernels);
     const int scale = engine.scale();
     auto source = read_list<uint8_t>();
     const auto branches = read_list<uint8_t>();

@@ -7,11 +7,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from random_graphs import random_graph
+from random_graphs import random_graph, random_operations
 from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
+from armcuda.inference.cpu_engine import CpuEngine
 from armcuda.inference.engine import ByPatch
+from armcuda.inference.images import Image
+from armcuda.inference.torch_engine import TorchEngine
 from armcuda.models.model import Model
 from armcuda.networks.costs import receptive_radius
 
@@ -44,7 +47,9 @@ def random_plan(model, height, width, seed):
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4])
-@pytest.mark.parametrize("backbone", ["plain", "fsrcnn", "espcn", "carn", "srresnet"])
+@pytest.mark.parametrize(
+    "backbone", ["plain", "fsrcnn", "espcn", "carn", "srresnet", "span", "video"]
+)
 def test_every_width_of_every_backbone(isa, backbone, scale):
     model = random_model(backbone, scale)
     for branch in range(model.graph.branches):
@@ -82,6 +87,31 @@ def test_any_valid_graph(isa_name, seed, height, width):
         patch.setenv("ARMCUDA_ISA", isa_name)
         result = run_plan(Upscaler(model), image, branches)
     expected = run_plan(Upscaler(model, backend="torch"), image, branches)
+    assert largest_difference(result, expected) < 3 * TOLERANCE
+
+
+@pytest.mark.parametrize("isa_name", _cpu.instruction_sets())
+@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@given(
+    seed=st.integers(0, 2**31),
+    height=st.integers(1, 30),
+    width=st.integers(1, 30),
+    strength=st.sampled_from([1, 1, 0.6]),
+)
+def test_any_operations_in_any_order(isa_name, seed, height, width, strength):
+    model = random_model(random_operations(seed), patch=8, seed=seed)
+    if model.graph.fold > 1 and (strength < 1 or model.graph.channels == 1):
+        # Else the interpolation that is taken away would see the reflected rim.
+        height, width = 4 * height, 4 * -(-width // 4)
+    image, branches = noise(height, width, seed), random_plan(model, height, width, seed)
+    result, expected = (np.empty((height * model.scale, width * model.scale, 3), "f") for _ in "12")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ARMCUDA_ISA", isa_name)
+        CpuEngine(model, strength=strength).upscale(Image(image), Image(result), ByPatch(branches))
+    reference = TorchEngine(model, "cpu", strength=strength)
+    reference.upscale(
+        Image(torch.tensor(image)), Image(torch.from_numpy(expected)), ByPatch(branches)
+    )
     assert largest_difference(result, expected) < 3 * TOLERANCE
 
 

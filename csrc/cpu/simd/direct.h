@@ -1,33 +1,31 @@
 // Direct convolution of one row, for the layers that Winograd does not pay on.
 #pragma once
 
+#include "cpu/simd/epilogue.h"
 #include "cpu/simd/product.h"
 
-namespace armcuda::cpu::ARM_ISA {
+namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
-template <Activation kKind, bool kAddsResidual>
+template <Activation kKind, bool kHasOperands>
 void finish_pixels(const LayerKernel& layer, const Band& band, const Panel& panel, int x,
                    int count) {
-  const int output_step = layer.output_step;
   for (int index = 0; index < panel.blocks; ++index) {
     const int block = panel.first_block + index;
-    const Activate<kKind> activate(layer, block);
+    const Epilogue<kKind, kHasOperands, 1> epilogue(layer, band, block);
     const Floats bias = load(layer.bias + block * kLanes);
+    const Floats step = layer.output_steps ? load(layer.output_steps + block * kLanes) : splat(1);
     const float* sums = band.workspace + index * kBlockStep;
-    const float* residual = kAddsResidual ? band.residuals[block] + x * kLanes : nullptr;
-    float* out = band.outputs[block] + x * output_step;
     for (int pixel = 0; pixel < count; ++pixel) {
-      Floats sum = load(sums + pixel * kLanes) + bias;
-      if (kAddsResidual) sum += load(residual + pixel * kLanes);
-      store(out + pixel * output_step, activate(sum));
+      Floats sum[] = {load(sums + pixel * kLanes) * step + bias};
+      epilogue.finish(sum, x + pixel);
     }
   }
 }
 
-ARM_INLINE void finish_pixels(const LayerKernel& layer, const Band& band, const Panel& panel, int x,
-                              int count) {
-  with_epilogue(layer, band, [&](auto kind, auto adds_residual) {
-    finish_pixels<kind(), adds_residual()>(layer, band, panel, x, count);
+ARMCUDA_INLINE void finish_pixels(const LayerKernel& layer, const Band& band, const Panel& panel,
+                                  int x, int count) {
+  with_epilogue(layer, [&](auto kind, auto has_operands) {
+    finish_pixels<kind(), has_operands()>(layer, band, panel, x, count);
   });
 }
 
@@ -45,4 +43,4 @@ inline void convolve_direct(const LayerKernel& layer, const Band& band) {
   }
 }
 
-}  // namespace armcuda::cpu::ARM_ISA
+}  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET

@@ -1,89 +1,138 @@
-// The matrix product at the heart of both convolutions, and what follows it.
+// The matrix product at the heart of every convolution.
 #pragma once
 
 #include <cstddef>
 
 #include "cpu/simd/vector.h"
 
-namespace armcuda::cpu::ARM_ISA {
+namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
 // The rest of the registers hold one tap's weights and its input.
-constexpr int kAccumulators = ARM_REGISTERS * 3 / 4;
-constexpr int kWidestPanel = ARM_REGISTERS == 32 ? 4 : 3;
+constexpr int kAccumulators = ARMCUDA_REGISTERS * 3 / 4;
+constexpr int kWidestPanel = ARMCUDA_REGISTERS == 32 ? 4 : 3;
 
-constexpr int positions_for(int blocks) { return least(kAccumulators / blocks, kMaxPositions); }
+constexpr int positions_for(int blocks, bool integers = false) {
+  // Without VNNI, an integer product needs a register on its way to the sum.
+  const int room = integers && ARMCUDA_REGISTERS == 16 ? 14 - blocks : kAccumulators;
+  return least(room / blocks, kMaxPositions);
+}
+
+ARMCUDA_INLINE int widest_panel(const LayerKernel& layer) {
+  int widest = 1;
+  for (int index = 0; index < layer.panel_count; ++index) {
+    widest = most(widest, layer.panels[index].blocks);
+  }
+  return widest;
+}
 
 // Splits `count` into the fewest parts of at most `limit`, all of nearly one size.
-ARM_INLINE int next_part(int count, int limit) { return divide_up(count, divide_up(count, limit)); }
+ARMCUDA_INLINE int next_part(int count, int limit) {
+  return divide_up(count, divide_up(count, limit));
+}
 
 constexpr int kPointStep = kPointVectors * kLanes, kBlockStep = kBlockVectors * kLanes;
 
 struct Product {
-  const float* const* taps;  // position `p` of tap `k` is `taps[k][shift + p * kLanes]`
+  const float* const*
+      taps;  // position `p` of tap `k` is `taps[k][shift + p * kLanes]`, or `kPairs`
   int depth;
   const float* weights;  // [point][tap][block][lane]
   float* sums;           // in the workspace's layout
   ptrdiff_t shift;
-  int points;  // one product for each, `kPointStep` further on
+  int points;                         // one product for each
+  ptrdiff_t point_step = kPointStep;  // from the inputs of one to those of the next
+  const float* steps = nullptr;       // of integer sums: [position][point]
 };
 
 template <int kPositions, int kBlocks>
-ARM_INLINE void accumulate(Floats (&sums)[kPositions][kBlocks], const float* inputs,
-                           const float* weights) {
+ARMCUDA_INLINE void accumulate(Floats (&sums)[kPositions][kBlocks], const float* inputs,
+                               const float* weights) {
   Floats weight[kBlocks];
-  ARM_UNROLL for (int block = 0; block < kBlocks; ++block) weight[block] =
+  ARMCUDA_UNROLL for (int block = 0; block < kBlocks; ++block) weight[block] =
       load(weights + block * kLanes);
-  ARM_UNROLL for (int position = 0; position < kPositions; ++position) {
+  ARMCUDA_UNROLL for (int position = 0; position < kPositions; ++position) {
     const Floats input = splat(inputs[position * kLanes]);
-    ARM_UNROLL for (int block = 0; block < kBlocks; ++block) sums[position][block] +=
+    ARMCUDA_UNROLL for (int block = 0; block < kBlocks; ++block) sums[position][block] +=
         input * weight[block];
   }
 }
 
 template <int kPositions, int kBlocks>
-ARM_INLINE void store_sums(float* out, const Floats (&sums)[kPositions][kBlocks]) {
-  ARM_UNROLL for (int index = 0; index < kPositions * kBlocks; ++index) {
+ARMCUDA_INLINE void store_sums(float* out, const Floats (&sums)[kPositions][kBlocks]) {
+  ARMCUDA_UNROLL for (int index = 0; index < kPositions * kBlocks; ++index) {
     const int position = index / kBlocks, block = index % kBlocks;
     store(out + block * kBlockStep + position * kLanes, sums[position][block]);
   }
 }
 
 template <int kPositions, int kBlocks>
+ARMCUDA_INLINE void accumulate(Ints (&sums)[kPositions][kBlocks], const float* pairs,
+                               const float* weights) {
+  Ints weight[kBlocks];
+  ARMCUDA_UNROLL for (int block = 0; block < kBlocks; ++block) {
+    weight[block] = Ints(load(weights + block * kLanes));
+  }
+  ARMCUDA_UNROLL for (int position = 0; position < kPositions; ++position) {
+    int32_t pair;
+    __builtin_memcpy(&pair, pairs + position * kPairs, sizeof pair);
+    const Ints input = pair + Ints{};
+    ARMCUDA_UNROLL for (int block = 0; block < kBlocks; ++block) {
+      add_pair_products(sums[position][block], input, weight[block]);
+    }
+  }
+}
+
+template <bool kIntegers, int kPositions, int kBlocks>
 void multiply(const Product& given) {
   const Product product = given;
   const float* weights = product.weights;
   for (int point = 0; point < product.points; ++point) {
-    const ptrdiff_t shift = product.shift + point * kPointStep;
-    Floats sums[kPositions][kBlocks];
-    ARM_UNROLL for (int index = 0; index < kPositions * kBlocks; ++index) {
-      sums[index / kBlocks][index % kBlocks] = Floats{};
+    const ptrdiff_t shift = product.shift + point * product.point_step;
+    std::conditional_t<kIntegers, Ints, Floats> sums[kPositions][kBlocks];
+    ARMCUDA_UNROLL for (int index = 0; index < kPositions * kBlocks; ++index) {
+      sums[index / kBlocks][index % kBlocks] = std::decay_t<decltype(sums[0][0])>{};
     }
     int tap = 0;
     do {
       accumulate(sums, product.taps[tap] + shift, weights);
       weights += kBlocks * kLanes;
     } while (++tap < product.depth);
-    store_sums(product.sums + point * kPointStep, sums);
+    float* const out = product.sums + point * kPointStep;
+    if constexpr (kIntegers) {
+      ARMCUDA_UNROLL for (int position = 0; position < kPositions; ++position) {
+        const float step = product.steps[position * kStepsOfTile + point];
+        ARMCUDA_UNROLL for (int block = 0; block < kBlocks; ++block) {
+          store(out + block * kBlockStep + position * kLanes,
+                __builtin_convertvector(sums[position][block], Floats) * step);
+        }
+      }
+    } else {
+      store_sums(out, sums);
+    }
   }
 }
 
 using Multiply = void (*)(const Product&);
 
-template <int... kIndex>
-ARM_INLINE Multiply pick_multiply(int index, std::integer_sequence<int, kIndex...>) {
+template <bool kIntegers, int... kIndex>
+ARMCUDA_INLINE Multiply pick_multiply(int index, std::integer_sequence<int, kIndex...>) {
   static constexpr Multiply kTable[] = {
-      multiply<least(kIndex % kMaxPositions + 1, positions_for(kIndex / kMaxPositions + 1)),
+      multiply<kIntegers,
+               least(kIndex % kMaxPositions + 1,
+                     positions_for(kIndex / kMaxPositions + 1, kIntegers)),
                kIndex / kMaxPositions + 1>...};
   return kTable[index];
 }
 
-ARM_INLINE void multiply(const Product& product, int positions, int blocks) {
-  pick_multiply((blocks - 1) * kMaxPositions + positions - 1,
-                std::make_integer_sequence<int, kWidestPanel * kMaxPositions>())(product);
+template <bool kIntegers = false>
+ARMCUDA_INLINE void multiply(const Product& product, int positions, int blocks) {
+  pick_multiply<kIntegers>(
+      (blocks - 1) * kMaxPositions + positions - 1,
+      std::make_integer_sequence<int, kWidestPanel * kMaxPositions>())(product);
 }
 
 // For a layer that reads its rows as they are: each tap's input for the pixel at x = 0.
-ARM_INLINE void point_at_taps(const LayerKernel& layer, const Band& band, const Panel& panel) {
+ARMCUDA_INLINE void point_at_taps(const LayerKernel& layer, const Band& band, const Panel& panel) {
   for (int index = 0; index < panel.depth; ++index) {
     const Tap tap = panel.taps[index];
     band.tap_pointers[index] = band.inputs[tap.row * layer.input_blocks + tap.slot / kLanes] +
@@ -91,35 +140,4 @@ ARM_INLINE void point_at_taps(const LayerKernel& layer, const Band& band, const 
   }
 }
 
-// The activation of one block, with its offset.
-template <Activation kKind>
-struct Activate {
-  Floats offset, slope_less_one;
-
-  ARM_INLINE Activate(const LayerKernel& layer, int block)
-      : offset(load(layer.offset + block * kLanes)), slope_less_one(splat(layer.slope - 1)) {}
-
-  ARM_INLINE Floats operator()(Floats x) const {
-    if (kKind == Activation::kNone) return x;
-    if (kKind == Activation::kTanh) return hyperbolic_tangent(x) + offset;
-    return minimum(x, Floats{}) * slope_less_one + (x + offset);
-  }
-};
-
-// Calls `run` with the layer's activation and whether it adds a residual, both as constants.
-template <typename Run>
-ARM_INLINE void with_epilogue(const LayerKernel& layer, const Band& band, Run run) {
-  const auto with_residual = [&](auto kind) {
-    band.residuals ? run(kind, std::true_type()) : run(kind, std::false_type());
-  };
-  switch (layer.activation) {
-    case Activation::kNone:
-      return with_residual(std::integral_constant<Activation, Activation::kNone>());
-    case Activation::kLeaky:
-      return with_residual(std::integral_constant<Activation, Activation::kLeaky>());
-    default:
-      return with_residual(std::integral_constant<Activation, Activation::kTanh>());
-  }
-}
-
-}  // namespace armcuda::cpu::ARM_ISA
+}  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET

@@ -3,14 +3,14 @@
 
 #include "cpu/simd/read_pixels.h"
 
-namespace armcuda::cpu::ARM_ISA {
+namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
 // Its own inverse. The results order as the floats do, with NaN beyond the infinities.
-ARM_INLINE int32_t flip_negative(int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); }
+ARMCUDA_INLINE int32_t flip_negative(int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); }
 
 inline void find_range(const ImageView& image, float* lowest_and_highest) {
   int32_t lowest = INT32_MAX, highest = INT32_MIN;
-  with_type(image.type, [&](auto type) {
+  with_sample_type(image.type, [&](auto type) {
     const auto scan = [&](const char* samples, int64_t stride,
                           int count) __attribute__((always_inline)) {
       int32_t low = lowest, high = highest;
@@ -42,4 +42,4 @@ inline void find_range(const ImageView& image, float* lowest_and_highest) {
   lowest_and_highest[1] = bits_as<float>(flip_negative(highest));
 }
 
-}  // namespace armcuda::cpu::ARM_ISA
+}  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET

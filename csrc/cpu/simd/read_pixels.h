@@ -4,38 +4,15 @@
 #include "core/interpolation.h"
 #include "cpu/simd/vector.h"
 
-namespace armcuda::cpu::ARM_ISA {
+namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
-template <SampleType kType>
-using TypeTag = std::integral_constant<SampleType, kType>;
-
-// Calls `run` with the type as a constant.
-template <typename Run>
-ARM_INLINE void with_type(SampleType type, Run run) {
-  switch (type) {
-    case SampleType::kUint8:
-      return run(TypeTag<SampleType::kUint8>());
-    case SampleType::kUint16:
-      return run(TypeTag<SampleType::kUint16>());
-    case SampleType::kFloat16:
-      return run(TypeTag<SampleType::kFloat16>());
-    case SampleType::kBfloat16:
-      return run(TypeTag<SampleType::kBfloat16>());
-    case SampleType::kFloat32:
-      return run(TypeTag<SampleType::kFloat32>());
-    default:
-      return run(TypeTag<SampleType::kFloat64>());
-  }
-}
-
-// Pixels beyond the image repeat its edge.
 inline void load_row(const ImageView& source, int y, Span span, const float* mean, float* out) {
   const ImageView image = source;
   const int64_t channel_stride = image.channels == 1 ? 0 : image.channel_stride;
   const float red = mean[0], green = mean[1], blue = mean[2];
-  with_type(image.type, [&](auto type) {
+  with_sample_type(image.type, [&](auto type) {
     for (int x = span.begin; x < span.end; ++x, out += kLanes) {
-      const char* pixel = image.at(y, clamped(x, 0, image.width - 1), 0);
+      const char* pixel = image.at(y, x, 0);
       store(out, Floats{});
       out[0] = load_sample(pixel, type()) - red;
       out[1] = load_sample(pixel + channel_stride, type()) - green;
@@ -46,7 +23,7 @@ inline void load_row(const ImageView& source, int y, Span span, const float* mea
 
 // The weights of the `scale` vectors of outputs that one vector of inputs makes.
 struct StretchWeights {
-  alignas(sizeof(Floats)) float of[4][kInterpolationTaps][kLanes] = {};
+  alignas(sizeof(Floats)) float of[kMaxScale][kInterpolationTaps][kLanes] = {};
 
   constexpr StretchWeights(Interpolation kind, int scale) {
     for (int x = 0; x < scale * kLanes; ++x) {
@@ -63,7 +40,7 @@ inline void load_line(const ImageView& image, int y, int channel, Span span,
   const int first = most(span.begin, 0), count = least(span.end, image.width) - first;
   const char* samples = image.at(y, first, channel);
   float* inside = line + (first - span.begin);
-  with_type(image.type, [&](auto type) {
+  with_sample_type(image.type, [&](auto type) {
     const auto convert = [&](int64_t stride) __attribute__((always_inline)) {
       for (int x = 0; x < count; ++x) inside[x] = load_sample(samples + x * stride, type());
     };
@@ -79,10 +56,10 @@ inline void load_line(const ImageView& image, int y, int channel, Span span,
 
 // Vector `kPart` of the `kScale` that `kLanes` input pixels make.
 template <int kScale, int kPart, int... kLane>
-ARM_INLINE Floats stretch(const float* line, const StretchWeights& weights,
-                          std::integer_sequence<int, kLane...>) {
+ARMCUDA_INLINE Floats stretch(const float* line, const StretchWeights& weights,
+                              std::integer_sequence<int, kLane...>) {
   Floats sum = {};
-  ARM_UNROLL for (int tap = 0; tap < kInterpolationTaps; ++tap) {
+  ARMCUDA_UNROLL for (int tap = 0; tap < kInterpolationTaps; ++tap) {
     sum += load(weights.of[kPart][tap]) *
            shuffle<(kPart * kLanes + kLane) / kScale...>(load(line + tap));
   }
@@ -94,7 +71,10 @@ void stretch_line(const float* line, int count, Interpolation kind, float* out) 
   constexpr int kScale = sizeof...(kPart);
   static constexpr StretchWeights kBilinear(Interpolation::kBilinear, kScale);
   static constexpr StretchWeights kBicubic(Interpolation::kBicubic, kScale);
-  const StretchWeights& weights = kind == Interpolation::kBicubic ? kBicubic : kBilinear;
+  static constexpr StretchWeights kNearest(Interpolation::kNearest, kScale);
+  const StretchWeights& weights = kind == Interpolation::kBicubic    ? kBicubic
+                                  : kind == Interpolation::kBilinear ? kBilinear
+                                                                     : kNearest;
   for (int x = 0; x < count; x += kLanes, out += kScale * kLanes) {
     const Floats parts[] = {
         stretch<kScale, kPart>(line + x, weights, std::make_integer_sequence<int, kLanes>())...};
@@ -104,9 +84,16 @@ void stretch_line(const float* line, int count, Interpolation kind, float* out) 
 
 inline void stretch_row(const ImageView& image, int y, Span span, Interpolation kind, int scale,
                         float* out, int stride) {
-  const auto enlarge = scale == 2   ? stretch_line<0, 1>
-                       : scale == 3 ? stretch_line<0, 1, 2>
-                                    : stretch_line<0, 1, 2, 3>;
+  static constexpr decltype(&stretch_line<0>) kByScale[kMaxScale] = {
+      stretch_line<0>,
+      stretch_line<0, 1>,
+      stretch_line<0, 1, 2>,
+      stretch_line<0, 1, 2, 3>,
+      stretch_line<0, 1, 2, 3, 4>,
+      stretch_line<0, 1, 2, 3, 4, 5>,
+      stretch_line<0, 1, 2, 3, 4, 5, 6>,
+      stretch_line<0, 1, 2, 3, 4, 5, 6, 7>};
+  const auto enlarge = kByScale[scale - 1];
   const int count = span.end - span.begin;
   const Span read{span.begin - kInterpolationRadius,
                   span.begin + round_up(count, kLanes) + kInterpolationRadius};
@@ -118,4 +105,4 @@ inline void stretch_row(const ImageView& image, int y, Span span, Interpolation 
     enlarge(lines[channel], count, kind, out + channel * stride);
 }
 
-}  // namespace armcuda::cpu::ARM_ISA
+}  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET

@@ -3,17 +3,17 @@
 
 #include "cpu/simd/read_pixels.h"
 
-namespace armcuda::cpu::ARM_ISA {
+namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
 // Each row is followed by the next, so that a whole patch is one long loop.
 struct GreyPatch {
   int16_t levels[(kMaxPatch + 2) * (kMaxPatch + 2)];
   int stride;
 
-  ARM_INLINE int16_t* row(int y) { return levels + (y + 1) * stride + 1; }
+  ARMCUDA_INLINE int16_t* row(int y) { return levels + (y + 1) * stride + 1; }
 };
 
-ARM_INLINE void load_grey(const ImageView& patch, GreyPatch& grey) {
+ARMCUDA_INLINE void load_grey(const ImageView& patch, GreyPatch& grey) {
   for (int y = 0; y < patch.height; ++y) {
     // The next patch's rows lie too far apart for the processor to foresee.
     for (int line = 0; line < 3; ++line) {
@@ -62,7 +62,7 @@ inline int score_patch(const ImageView& patch, EdgeOperator op) {
   const int height = patch.height, width = patch.width;
   GreyPatch grey;
   grey.stride = width + 2;
-  with_type(patch.type, [&](auto type) { load_grey_as<type()>(patch, grey); });
+  with_sample_type(patch.type, [&](auto type) { load_grey_as<type()>(patch, grey); });
   for (int y = 0; y < height; ++y) {
     grey.row(y)[-1] = grey.row(y)[reflected(-1, width)];
     grey.row(y)[width] = grey.row(y)[reflected(width, width)];
@@ -75,4 +75,4 @@ inline int score_patch(const ImageView& patch, EdgeOperator op) {
   return patch_score(sum(grey, height, width), height * width);
 }
 
-}  // namespace armcuda::cpu::ARM_ISA
+}  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET

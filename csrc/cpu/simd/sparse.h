@@ -4,16 +4,16 @@
 
 #include "cpu/simd/direct.h"
 
-namespace armcuda::cpu::ARM_ISA {
+namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
 constexpr int kSparsePixels = positions_for(kWidestPanel);
 
 // Lists the taps that are not zero at every one of the pixels from `x`, and returns how many.
-ARM_INLINE int choose_taps(const LayerKernel& layer, const Band& band, int x, int32_t* any_bits,
-                           int32_t* chosen) {
+ARMCUDA_INLINE int choose_taps(const LayerKernel& layer, const Band& band, int x, int32_t* any_bits,
+                               int32_t* chosen) {
   for (int block = 0; block < layer.input_blocks; ++block) {
     Ints bits = {};
-    ARM_UNROLL for (int pixel = 0; pixel < kSparsePixels; ++pixel) {
+    ARMCUDA_UNROLL for (int pixel = 0; pixel < kSparsePixels; ++pixel) {
       bits |= Ints(load(band.inputs[block] + (x + pixel) * kLanes));
     }
     const Ints live = bits != 0;
@@ -62,4 +62,4 @@ inline void convolve_sparse(const LayerKernel& layer, const Band& band) {
   }
 }
 
-}  // namespace armcuda::cpu::ARM_ISA
+}  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET

@@ -1,4 +1,5 @@
-// Vectors of `ARM_LANES` floats. The build sets that, `ARM_REGISTERS` and the namespace `ARM_ISA`.
+// Vectors of `ARMCUDA_LANES` floats. The build sets that, `ARMCUDA_REGISTERS` and the namespace
+// `ARMCUDA_INSTRUCTION_SET`.
 #pragma once
 
 #include <cstdint>
@@ -7,30 +8,33 @@
 
 #include "cpu/kernels.h"
 
-#define ARM_UNROLL _Pragma("GCC unroll 64")
+#define ARMCUDA_UNROLL _Pragma("GCC unroll 64")
 
-namespace armcuda::cpu::ARM_ISA {
+namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
-constexpr int kLanes = ARM_LANES;
+constexpr int kLanes = ARMCUDA_LANES;
 
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
+using Words = uint32_t __attribute__((vector_size(4 * kLanes)));
 using Bytes = uint8_t __attribute__((vector_size(4 * kLanes)));
 // Clang lowers an alignment only in a typedef.
 typedef float UnalignedFloats __attribute__((vector_size(4 * kLanes), aligned(4)));
 
-ARM_INLINE Floats load(const float* from) {
+ARMCUDA_INLINE Floats load(const float* from) {
   return *reinterpret_cast<const UnalignedFloats*>(from);
 }
-ARM_INLINE void store(float* to, Floats value) { *reinterpret_cast<UnalignedFloats*>(to) = value; }
-ARM_INLINE Floats splat(float value) { return value - Floats{}; }
-ARM_INLINE Floats minimum(Floats a, Floats b) { return a < b ? a : b; }
-ARM_INLINE Floats maximum(Floats a, Floats b) { return a > b ? a : b; }
-ARM_INLINE Ints truncate(Floats value) { return __builtin_convertvector(value, Ints); }
+ARMCUDA_INLINE void store(float* to, Floats value) {
+  *reinterpret_cast<UnalignedFloats*>(to) = value;
+}
+ARMCUDA_INLINE Floats splat(float value) { return value - Floats{}; }
+ARMCUDA_INLINE Floats minimum(Floats a, Floats b) { return a < b ? a : b; }
+ARMCUDA_INLINE Floats maximum(Floats a, Floats b) { return a > b ? a : b; }
+ARMCUDA_INLINE Ints truncate(Floats value) { return __builtin_convertvector(value, Ints); }
 
 // Indices count through `first` and on through `second`.
 template <int... kFrom, typename Vector>
-ARM_INLINE Vector shuffle(Vector first, Vector second = Vector()) {
+ARMCUDA_INLINE Vector shuffle(Vector first, Vector second = Vector()) {
 #ifdef __clang__
   return __builtin_shufflevector(first, second, kFrom...);
 #else
@@ -41,8 +45,8 @@ ARM_INLINE Vector shuffle(Vector first, Vector second = Vector()) {
 
 // Bytes move within each 16 first and whole words after, as that is what x86 does in one step.
 template <int kKept, int... kByte, int... kWord>
-ARM_INLINE Ints pack_low_bytes(Ints value, std::integer_sequence<int, kByte...>,
-                               std::integer_sequence<int, kWord...>) {
+ARMCUDA_INLINE Ints pack_low_bytes(Ints value, std::integer_sequence<int, kByte...>,
+                                   std::integer_sequence<int, kWord...>) {
   const Bytes bytes =
       shuffle<(kByte / 16 * 16 + (kByte % 16 / kKept * 4 + kByte % 16 % kKept) % 16)...>(
           Bytes(value));
@@ -51,20 +55,70 @@ ARM_INLINE Ints pack_low_bytes(Ints value, std::integer_sequence<int, kByte...>,
 
 // The low `kKept` bytes of each lane, side by side at the start of the vector.
 template <int kKept>
-ARM_INLINE Ints pack_low_bytes(Ints value) {
+ARMCUDA_INLINE Ints pack_low_bytes(Ints value) {
   return pack_low_bytes<kKept>(value, std::make_integer_sequence<int, 4 * kLanes>(),
                                std::make_integer_sequence<int, kLanes>());
 }
 
-// Within 3e-7, by way of 2^(whole + fraction).
-ARM_INLINE Floats hyperbolic_tangent(Floats x) {
-  constexpr float kLn2 = 0.69314718f;
-  const Floats power = minimum(maximum(x, splat(-9)), splat(9)) * (2 / kLn2);
-  const Ints whole = truncate(power + 32.5f) - 32;
-  const Floats t = (power - __builtin_convertvector(whole, Floats)) * kLn2;
-  const Floats series =
-      1 + t * (1 + t * (0.5f + t * (1.f / 6 + t * (1.f / 24 + t * (1.f / 120 + t * (1.f / 720))))));
-  return 1 - 2 / (Floats(Ints(series) + whole * (1 << 23)) + 1);
+// The sums of neighbouring lanes: those of `a`, then those of `b`.
+template <int... kLane>
+ARMCUDA_INLINE Floats add_pairs(Floats a, Floats b, std::integer_sequence<int, kLane...>) {
+  return shuffle<2 * kLane...>(a, b) + shuffle<2 * kLane + 1 ...>(a, b);
 }
 
-}  // namespace armcuda::cpu::ARM_ISA
+// Lane `i` of the result is the sum of all lanes of `vectors[i]`.
+ARMCUDA_INLINE Floats add_across(Floats (&vectors)[kLanes]) {
+  ARMCUDA_UNROLL for (int count = kLanes / 2; count > 0; count /= 2) {
+    ARMCUDA_UNROLL for (int index = 0; index < count; ++index) {
+      vectors[index] = add_pairs(vectors[2 * index], vectors[2 * index + 1],
+                                 std::make_integer_sequence<int, kLanes>());
+    }
+  }
+  return vectors[0];
+}
+
+// 1 + e^(rate * x), within 3e-7 of itself. The exponent is held to 30 either way.
+ARMCUDA_INLINE Floats one_plus_exponential(Floats x, float rate) {
+  const Floats power = minimum(maximum(x * (rate * 1.44269504f), splat(-43)), splat(43));
+  const Floats shifted = power + kRoundsToInteger;
+  const Floats t = power - (shifted - kRoundsToInteger);
+  // 2^t for t within a half of zero. The whole part of the power goes into the exponent's bits.
+  const Floats fraction =
+      1.00000007f +
+      t * (0.693146967f +
+           t * (0.240221197f + t * (0.0555071327f + t * (0.00967554133f + t * 0.00132764720f))));
+  return Floats(Words(fraction) + (Words(shifted) << 23)) + 1;
+}
+
+ARMCUDA_INLINE Floats square_root(Floats x) {
+  for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+  return x;
+}
+
+constexpr int kPairs = kLanes / 2;
+
+// Stores the low 16 bits of each lane, as `kPairs` words.
+ARMCUDA_INLINE void store_low_halves(float* to, Ints value) {
+#if defined(__AVX512F__)
+  using Shorts = int16_t __attribute__((vector_size(2 * kLanes)));
+  const Shorts packed = __builtin_convertvector(value, Shorts);
+#else
+  const Ints packed = pack_low_bytes<2>(value);
+#endif
+  __builtin_memcpy(to, &packed, 2 * kLanes);
+}
+
+// Each lane of `a` and `b` holds two int16, and their two products are added to that of `sums`.
+// GCC 12 surrounds the intrinsics for this with moves and spills, which halves their rate.
+ARMCUDA_INLINE void add_pair_products(Ints& sums, Ints a, Ints b) {
+#if defined(__AVX512F__)
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+#elif defined(__AVX2__)
+  Ints products;
+  asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));
+#else
+  sums += (Ints(Words(a) << 16) >> 16) * (Ints(Words(b) << 16) >> 16) + (a >> 16) * (b >> 16);
+#endif
+}
+
+}  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET

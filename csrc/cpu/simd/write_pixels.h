@@ -3,9 +3,9 @@
 
 #include "cpu/simd/read_pixels.h"
 
-namespace armcuda::cpu::ARM_ISA {
+namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
-constexpr int kMaxRow = 4 * kMaxRun + kLanes;
+constexpr int kMaxRow = kMaxScale * kMaxRun + kLanes;
 
 using Planes = float[3][kMaxRow];
 
@@ -14,20 +14,20 @@ template <int kUpscale>
 void gather_learned(const ResultRow& row, Planes& planes) {
   const float* from = row.learned;
   for (int x = 0; x < row.count; x += kUpscale, from += row.learned_step) {
-    ARM_UNROLL for (int channel = 0; channel < 3; ++channel) {
+    ARMCUDA_UNROLL for (int channel = 0; channel < 3; ++channel) {
       __builtin_memcpy(planes[channel] + x, from + channel * kUpscale * kUpscale, 4 * kUpscale);
     }
   }
   for (float* plane : planes) store(plane + row.count, Floats{});
 }
 
-ARM_INLINE Ints to_levels(Floats unit, float top) {
+ARMCUDA_INLINE Ints to_levels(Floats unit, float top) {
   return truncate(minimum(maximum(unit * top + 0.5f, Floats{}), splat(top)));
 }
 
 // Writes `count` lanes of `kSize` bytes, and not a byte more: the next belongs to another branch.
 template <int kSize, typename Make>
-ARM_INLINE void write_lanes(char* out, int64_t row_stride, int count, Make make) {
+ARMCUDA_INLINE void write_lanes(char* out, int64_t row_stride, int count, Make make) {
   const auto packed = [&](int x) { return kSize == 4 ? make(x) : pack_low_bytes<kSize>(make(x)); };
   int x = 0;
   for (; x + kLanes <= count; x += kLanes) {
@@ -42,7 +42,7 @@ ARM_INLINE void write_lanes(char* out, int64_t row_stride, int count, Make make)
 }
 
 template <SampleType kType, typename Value>
-ARM_INLINE void write_channel(char* out, const ImageView& target, int count, Value value) {
+ARMCUDA_INLINE void write_channel(char* out, const ImageView& target, int count, Value value) {
   const int64_t pixel_stride = target.pixel_stride;
   constexpr int kSize = sample_size(kType);
   alignas(sizeof(Floats)) char staged[kMaxRow * kSize];
@@ -70,7 +70,7 @@ void write_sums(const ResultRow& given, const Planes& learned, const ImageView& 
   const auto value = [&](int channel, int x) __attribute__((always_inline)) {
     Floats sum = kAddsLearned ? load(learned[channel] + x) : Floats{};
     if (kInterpolates) {
-      ARM_UNROLL for (int tap = 0; tap < 4; ++tap) {
+      ARMCUDA_UNROLL for (int tap = 0; tap < 4; ++tap) {
         sum += row.weights[tap] * load(row.stretched[tap] + channel * row.stretched_stride + x);
       }
     }
@@ -85,7 +85,7 @@ void write_sums(const ResultRow& given, const Planes& learned, const ImageView& 
              to_levels(value(2 - first, x), 255) << 16;
     });
   }
-  with_type(target.type, [&](auto type) {
+  with_sample_type(target.type, [&](auto type) {
     for (int channel = 0; channel < target.channels; ++channel) {
       write_channel<type()>(target.at(row.y, row.x, channel), target, row.count,
                             [&](int x) { return value(channel, x); });
@@ -96,8 +96,9 @@ void write_sums(const ResultRow& given, const Planes& learned, const ImageView& 
 inline void write_row(const ResultRow& row, const ImageView& target) {
   alignas(sizeof(Floats)) Planes learned;
   if (!row.learned) return write_sums<true, false>(row, learned, target);
-  static constexpr decltype(&gather_learned<1>) kGather[] = {gather_learned<1>, gather_learned<2>,
-                                                             gather_learned<3>, gather_learned<4>};
+  static constexpr decltype(&gather_learned<1>) kGather[kMaxScale] = {
+      gather_learned<1>, gather_learned<2>, gather_learned<3>, gather_learned<4>,
+      gather_learned<5>, gather_learned<6>, gather_learned<7>, gather_learned<8>};
   kGather[row.upscale - 1](row, learned);
   for (int x = 0; target.channels == 1 && x < row.count; x += kLanes) {
     store(learned[0] + x, kLumaRed * load(learned[0] + x) + kLumaGreen * load(learned[1] + x) +
@@ -106,4 +107,4 @@ inline void write_row(const ResultRow& row, const ImageView& target) {
   (row.stretched[0] ? write_sums<true, true> : write_sums<false, true>)(row, learned, target);
 }
 
-}  // namespace armcuda::cpu::ARM_ISA
+}  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET

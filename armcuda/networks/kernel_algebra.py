@@ -1,0 +1,81 @@
+"""Operations that enlarge, rewritten as the kernels of a convolution before a pixel shuffle.
+
+Kernels are `[output, input, row, column]`, and output `(c * factor + y) * factor + x` becomes
+channel `c` at sub-pixel position `(y, x)`.
+"""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import numpy as np
+
+from armcuda.networks.costs import RESIZE_RADII
+from armcuda.networks.nodes import Conv
+from armcuda.networks.program import Floats
+
+
+def sub_pixel_kernels(transposed: Floats, conv: Conv) -> Floats:
+    """For a transposed convolution."""
+    # Phase p of an output pixel meets the input pixel at offset t through tap p + padding - s * t.
+    phases, offsets, taps = np.ogrid[: conv.stride, -conv.radius : conv.radius + 1, : conv.kernel]
+    meets = taps == phases + conv.transposed_padding - conv.stride * offsets
+    return _by_phase(transposed.swapaxes(0, 1), meets.astype(np.float32))
+
+
+def kernels_after_repeat(kernels: Floats, factor: int) -> Floats:
+    """For a nearest-neighbour enlargement followed by these kernels."""
+    if factor == 1:
+        return kernels
+    radius = kernels.shape[2] // 2
+    reach = -(-radius // factor)
+    phases, offsets, taps = np.ogrid[:factor, -reach : reach + 1, -radius : radius + 1]
+    return _by_phase(kernels, ((phases + taps) // factor == offsets).astype(np.float32))
+
+
+def resize_kernels(channels: int, factor: int, mode: Literal["bilinear", "bicubic"]) -> Floats:
+    """For an interpolation, whose source must repeat its edge."""
+    radius = RESIZE_RADII[mode]
+    phases, offsets = np.ogrid[:factor, -radius : radius + 1]
+    d = np.abs((phases + 0.5) / factor - 0.5 - offsets)
+    if mode == "bilinear":
+        weights = (1 - d).clip(0)
+    else:  # Keys's cubic with a = -0.75, as in torch
+        near, far = (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4)
+        weights = np.where(d <= 1, near, np.where(d < 2, far, 0))
+    return _by_phase(identity_kernels(channels), weights[:, :, None].astype(np.float32))
+
+
+def identity_kernels(channels: int) -> Floats:
+    return np.eye(channels, dtype=np.float32)[:, :, None, None]
+
+
+def ungrouped(kernels: Floats, groups: int) -> Floats:
+    """The same convolution with one group: zeros join outputs to the other groups' inputs."""
+    if groups == 1:
+        return kernels
+    outputs, inputs, side, _ = kernels.shape
+    dense = np.zeros((groups, outputs // groups, groups, inputs, side, side), np.float32)
+    dense[range(groups), :, range(groups)] = kernels.reshape(groups, -1, inputs, side, side)
+    return dense.reshape(outputs, groups * inputs, side, side)
+
+
+def regrouped(kernels: Floats, groups: int) -> tuple[Floats, int]:
+    """The inverse of `ungrouped` where that loses no weight, with the number of groups."""
+    outputs, inputs, side, _ = kernels.shape
+    if groups == 1 or outputs % groups or inputs % groups:
+        return kernels, 1
+    blocks = kernels.reshape(groups, outputs // groups, groups, inputs // groups, side, side)
+    own = blocks[range(groups), :, range(groups)].reshape(outputs, -1, side, side)
+    return (own, groups) if np.count_nonzero(own) == np.count_nonzero(kernels) else (kernels, 1)
+
+
+def widened(kernels: Floats, side: int) -> Floats:
+    margin = (side - kernels.shape[2]) // 2
+    return np.pad(kernels, ((0, 0), (0, 0), (margin,) * 2, (margin,) * 2)) if margin else kernels
+
+
+def _by_phase(kernels: Floats, shares: Floats) -> Floats:
+    """`shares[phase, offset, tap]` is how much of a tap falls on the source pixel at an offset."""
+    made = np.einsum("oiab,pya,qxb->opqiyx", kernels, shares, shares, optimize=True)
+    return np.asarray(made.reshape(-1, *made.shape[3:]), np.float32)
