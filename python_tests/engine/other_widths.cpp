@@ -26,13 +26,23 @@ std::vector<T> read_list() {
 
 Program read_program() {
   const auto head = read_list<int>();
-  const auto mean = read_list<float>();
-  Program program{head[0], head[1] != 0, {mean[0], mean[1], mean[2]}, Interpolation(head[2]), {}};
-  for (int index = 0; index < head[3]; ++index) {
+  const auto numbers = read_list<float>();
+  Program program{head[0],
+                  head[1],
+                  Border(head[2]),
+                  {numbers[0], numbers[1], numbers[2]},
+                  Interpolation(head[3]),
+                  numbers[3],
+                  {}};
+  for (int index = 0; index < head[4]; ++index) {
     const auto n = read_list<int>();
-    program.instructions.push_back({read_list<int>(), n[0], n[1], n[2], n[3], n[4], n[5], n[6],
-                                    n[7], Activation(n[8]), read_list<float>()[0],
-                                    read_list<float>(), read_list<float>(), read_list<float>()});
+    const auto f = read_list<float>();
+    std::vector<Addend> addends;
+    for (size_t at = 2; at < f.size(); at += 2) addends.push_back({int(f[at]), f[at + 1]});
+    program.instructions.push_back({read_list<int>(), addends, n[0], n[1] != 0, n[2], n[3], n[4],
+                                    n[5], n[6], n[7], n[8], Border(n[9]), Activation(n[10]), f[0],
+                                    f[1], read_list<float>(), read_list<float>(),
+                                    read_list<float>(), read_list<float>()});
   }
   return program;
 }
@@ -48,17 +58,21 @@ int main() {
     const int height = head[0], width = head[1], patch = head[2];
     std::vector<Program> programs;
     for (int index = 0; index < head[3]; ++index) programs.push_back(read_program());
-    const cpu::Engine engine(programs, cpu::ARMCUDA_INSTRUCTION_SET::kKernels);
-    const int scale = engine.scale();
+    const int scale = programs[0].scale;
     auto source = read_list<uint8_t>();
     const auto branches = read_list<uint8_t>();
-    std::vector<uint8_t> target(source.size() * scale * scale);
-    std::vector<int32_t> scores(branches.size());
     const ImageView image = view_of(source, height, width);
-    engine.edge_scores(image, patch, EdgeOperator::kLaplacian, 2, scores.data());
-    engine.upscale(image, view_of(target, height * scale, width * scale), patch, branches.data(),
-                   2);
-    std::fwrite(scores.data(), sizeof scores[0], scores.size(), stdout);
-    std::fwrite(target.data(), 1, target.size(), stdout);
+    for (const bool integers : {false, true}) {
+      const cpu::Engine engine(programs, cpu::ARMCUDA_INSTRUCTION_SET::kKernels, integers);
+      if (!integers) {
+        std::vector<int32_t> scores(branches.size());
+        engine.edge_scores(image, patch, EdgeOperator::kLaplacian, 2, scores.data());
+        std::fwrite(scores.data(), sizeof scores[0], scores.size(), stdout);
+      }
+      std::vector<uint8_t> target(source.size() * scale * scale);
+      engine.upscale(image, view_of(target, height * scale, width * scale), patch, branches.data(),
+                     3);
+      std::fwrite(target.data(), 1, target.size(), stdout);
+    }
   }
 }

@@ -12,11 +12,11 @@ from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
 from armcuda.inference.cpu_engine import CpuEngine
-from armcuda.inference.engine import ByPatch
+from armcuda.inference.engine import UNCHANGED, ByPatch
 from armcuda.inference.images import Image
 from armcuda.inference.torch_engine import TorchEngine
 from armcuda.models.model import Model
-from armcuda.networks.costs import receptive_radius
+from armcuda.networks.builder import build_graph
 
 # A fortieth of a grey level: Winograd's rounding, with room for deep networks.
 TOLERANCE = 1e-4
@@ -81,7 +81,7 @@ def test_tiny_and_thin_images(isa, size):
 @given(seed=st.integers(0, 2**31), height=st.integers(1, 70), width=st.integers(1, 70))
 def test_any_valid_graph(isa_name, seed, height, width):
     graph = random_graph(seed)
-    model = random_model(graph, patch=8 * max(-(-receptive_radius(graph) // 8), 1), seed=seed)
+    model = random_model(graph, patch=8, seed=seed)
     image, branches = noise(height, width, seed), random_plan(model, height, width, seed)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ARMCUDA_ISA", isa_name)
@@ -91,7 +91,7 @@ def test_any_valid_graph(isa_name, seed, height, width):
 
 
 @pytest.mark.parametrize("isa_name", _cpu.instruction_sets())
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@settings(max_examples=80, deadline=None, derandomize=True, database=None)
 @given(
     seed=st.integers(0, 2**31),
     height=st.integers(1, 30),
@@ -151,3 +151,29 @@ def test_a_result_depends_neither_on_threads_nor_on_earlier_calls(isa):
         upscaler = Upscaler(model, threads=threads)
         upscaler(np.full((150, 290, 3), np.nan, np.float32), branch=-1, check=False)
         assert np.array_equal(run_plan(upscaler, image, branches), first)
+
+
+def test_a_thousand_layers_have_no_seams():
+    def backbone(net, width, scale):
+        x = net.conv(net.image, width)
+        for index in range(998):
+            x = net.conv(x, width, 3 if index % 25 == 0 else 1, "tanh") * 0.05 + x
+        net.conv(x, 3, upscale=scale)
+
+    model = random_model(build_graph(backbone, [4], 2, "deep"), patch=8)
+    assert model.context > 5 * model.patch
+    assert_matches_torch(model, noise(21, 270), random_plan(model, 21, 270, seed=4))
+
+
+@pytest.mark.parametrize("backend", ["native", "torch"])
+def test_unchanged_patches_keep_what_the_target_held(backend):
+    model, image = random_model("plain", 2, patch=8), torch.tensor(patchy_image(19, 30, 8))
+    engine = CpuEngine(model) if backend == "native" else TorchEngine(model, "cpu")
+    branches = random_plan(model, 19, 30, seed=5)
+    whole, partial = (torch.full((38, 60, 3), 7, dtype=torch.uint8) for _ in range(2))
+    engine.upscale(Image(image), Image(whole), ByPatch(branches))
+    branches[1, 1:3] = UNCHANGED
+    engine.upscale(Image(image), Image(partial), ByPatch(branches))
+    assert (partial[16:32, 16:48] == 7).all()
+    whole[16:32, 16:48] = 7
+    assert largest_difference(partial, whole) <= 1

@@ -1,19 +1,22 @@
 """Graphs, their costs, and their lowering."""
 
 import copy
+import json
 
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from random_graphs import random_graph
+from random_graphs import random_graph, random_operations
 from support import random_model, random_weights
 
 from armcuda.networks.backbones import BACKBONES, backbone_graph
 from armcuda.networks.builder import build_graph
 from armcuda.networks.costs import multiply_adds, paper_flops, parameter_count, receptive_radius
-from armcuda.networks.graph import Graph, Layer
-from armcuda.networks.lowering import sub_pixel_kernels
+from armcuda.networks.graph import Graph
+from armcuda.networks.kernel_algebra import sub_pixel_kernels
+from armcuda.networks.nodes import Conv
+from armcuda.networks.program import Activation, Skip
 from armcuda.networks.supernet import Supernet
 
 
@@ -59,7 +62,7 @@ def test_a_convolution_between_shuffles_is_a_periodic_convolution(factor):
 @pytest.mark.parametrize("stride", [2, 3, 4])
 @pytest.mark.parametrize("kernel", [5, 7, 9])
 def test_a_transposed_convolution_is_a_convolution_and_a_shuffle(stride, kernel):
-    layer = Layer("up", (0,), (2,), kernel, upscale=stride, transposed=True)
+    layer = Conv(0, "up", (2,), kernel, stride=stride)
     generator = torch.Generator().manual_seed(0)
     weight = torch.randn(3, 2, kernel, kernel, generator=generator)
     image = torch.rand(1, 3, 5, 7, generator=generator)
@@ -102,22 +105,25 @@ def test_a_graph_survives_its_description(backbone):
     assert Graph.from_dict(graph.to_dict()) == graph
 
 
+def test_every_operation_survives_json():
+    for graph in map(random_operations, range(40)):
+        assert Graph.from_dict(json.loads(json.dumps(graph.to_dict()))) == graph
+
+
 @pytest.mark.parametrize(
     ("field", "value", "cause"),
     [
-        ("sources", [5], "not yet made"),
-        ("sources", [-1], "not yet made"),
-        ("sources", [], "sources"),
+        ("source", 50, "not yet made"),
+        ("source", -1, "not yet made"),
+        ("source", 1, "nothing uses"),
         ("channels", [8, 16, 10**9], "channels"),
         ("channels", [8], "channels"),
         ("kernel", 4, "odd kernel"),
         ("kernel", "3", "odd kernel"),
         ("groups", 3, "do not divide"),
         ("groups", 0, "groups"),
-        ("residual", 0, "another number of channels"),
-        ("upscale", 2, "scale"),
-        ("activation", "gelu", "activation"),
-        ("slope", float("nan"), "finite slope"),
+        ("stride", 2, "scale"),
+        ("kind", "gelu", "'gelu' is unknown"),
         ("name", "first", "differ in shape"),
         ("name", "a.b", "letters"),
         ("name", None, "malformed"),
@@ -126,9 +132,74 @@ def test_a_graph_survives_its_description(backbone):
 )
 def test_a_damaged_description_names_its_fault(field, value, cause):
     description = copy.deepcopy(backbone_graph("plain", 4).to_dict())
-    description["layers"][1][field] = value
+    next(node for node in description["nodes"] if node.get("name") == "inner0")[field] = value
     with pytest.raises(ValueError, match=cause):
         Graph.from_dict(description)
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (lambda net, x: net.activate(x, "gelu"), "activation"),
+        (lambda net, x: net.activate(x, "leaky", float("nan")), "finite slope"),
+        (lambda net, x: x + net.image, "another number of channels"),
+        (lambda net, x: x * net.resize(x, 2), "different sizes"),
+        (lambda net, x: x * [1, 2, 3], "one for each channel"),
+        (lambda net, x: x + float("inf"), "finite constants"),
+        (lambda net, x: net.clip(x, 1, 0), "the lower first"),
+        (lambda net, x: net.pad(x, "wrap"), "padding"),
+        (lambda net, x: net.shuffle(x, 3), "multiple of 9"),
+        (lambda net, x: net.unshuffle(x, 2), "only the image"),
+        (lambda net, x: net.conv(1, 4), "values that this builder made"),
+    ],
+)
+def test_a_wrong_operation_names_its_fault(step, cause):
+    def backbone(net, width, scale):
+        net.conv(step(net, net.conv(net.image, width)), 3, upscale=scale)
+
+    with pytest.raises(ValueError, match=cause):
+        build_graph(backbone, [4], 2, "mine")
+
+
+def test_arithmetic_on_values_is_that_of_their_pixels():
+    def formula(x, y):
+        return 1 - (x * y + x / 4 - y) * 0.5 + 2 * -y
+
+    def backbone(net, width, scale):
+        formula(net.image, net.conv(net.image, 3, 1, name="mix", bias=False))
+
+    mix = np.random.default_rng(0).normal(size=(3, 3, 1, 1)).astype(np.float32)
+    supernet = Supernet(build_graph(backbone, [1], 1, "mine"), {"mix.weight": mix})
+    image = torch.rand(1, 3, 4, 5, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(supernet(image), formula(image, F.conv2d(image, torch.tensor(mix))))
+
+
+def compact(net, width, scale):
+    x = net.prelu(net.conv((net.image - (0.4, 0.5, 0.3)) * 255, width))
+    net.clip(net.conv(x, 3, upscale=scale) + net.resize(net.image, scale))
+
+
+def dense_blocks(net, width, scale):
+    first = x = net.conv(net.unshuffle(net.image, 2), width)
+    for _ in range(2):
+        x = net.conv([x, net.conv(x, 4, 3, "leaky")], width) * 0.2 + x
+    x = net.conv(x * 0.2 + first, width) + first
+    net.conv(net.conv(net.resize(x, 2 * scale), width, 3, "leaky"), 3)
+
+
+@pytest.mark.parametrize("backbone", [compact, dense_blocks, *(b for b, _ in BACKBONES.values())])
+def test_usual_networks_lower_to_one_instruction_for_each_layer(backbone):
+    model = random_model(build_graph(backbone, [8], 2, "usual"))
+    for strength in (1, 0.5) if backbone is compact else (1,):
+        assert len(model.programs(strength)[0].instructions) == len(model.graph.layers)
+
+
+def test_a_gate_and_a_nearest_skip_are_fused():
+    instructions = random_model("span", widths=[8]).programs()[0].instructions
+    assert [step.activation for step in instructions if step.gate_adds_sum] == [
+        Activation.SIGMOID
+    ] * 6
+    assert random_model(build_graph(compact, [8], 2, "usual")).programs()[0].skip == Skip.NEAREST
 
 
 def test_a_backbone_may_change_only_its_channels_with_the_width():

@@ -10,19 +10,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from random_graphs import random_graph
+from random_graphs import random_graph, random_operations
 from support import ROOT, largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
 from armcuda.inference.engine import ByPatch
 from armcuda.inference.images import Image
 from armcuda.inference.torch_engine import edge_scores
-from armcuda.networks.costs import receptive_radius
 
+ENGINE = """engine layer_packing memory packing pipeline region result_writer row_store schedule
+    task_runner threads work_count"""
 SOURCES = [
     ROOT / "csrc/cpu/simd/kernels.cpp",
     Path(__file__).with_name("other_widths.cpp"),
-    *(path for path in (ROOT / "csrc/cpu").glob("*.cpp") if path.stem != "dispatch"),
+    *(ROOT / f"csrc/cpu/{name}.cpp" for name in ENGINE.split()),
 ]
 SANITIZED = [
     "-DARM_LANES=16",
@@ -35,7 +36,8 @@ BUILDS = {
     "neon": ("aarch64-linux-gnu-g++", ["qemu-aarch64"], ["-O1", "-DARM_LANES=4", "-static"]),
 }
 FIELDS = (
-    "residual",
+    "gate",
+    "gate_adds_sum",
     "inputs",
     "outputs",
     "kernel",
@@ -43,7 +45,6 @@ FIELDS = (
     "upscale",
     "zoom",
     "halo",
-    "activation",
 )
 
 
@@ -63,9 +64,8 @@ def build(compiler, flags, folder):
 def jobs():
     rng = np.random.default_rng(0)
     models = [random_model(name, 4, (52,), 24) for name in ("plain", "fsrcnn", "espcn", "carn")]
-    for seed in range(20):
-        graph = random_graph(seed)
-        models.append(random_model(graph, patch=8 * (receptive_radius(graph) // 8 + 1)))
+    graphs = (*map(random_graph, range(10)), *map(random_operations, range(24)))
+    models += [random_model(g, patch=8) for g in graphs if g.fold == 1 or g.channels == 3]
     for index, model in enumerate(models):
         size = (3, 261) if index % 4 == 0 else (7, 9) if index < 4 else rng.integers(1, 35, 2)
         image = patchy_image(*size, seed=index)
@@ -78,11 +78,12 @@ def jobs():
 def describe(model, image, branches):
     yield [*image.shape[:2], model.patch, model.graph.branches - 1]
     for program in model.programs():
-        yield [program.scale, program.repeats_edge, program.skip, len(program.instructions)]
-        yield program.mean
+        yield [program.scale, program.fold, program.border, program.skip, len(program.instructions)]
+        yield [*program.mean, program.skip_weight]
         for step in program.instructions:
-            yield [getattr(step, name) for name in FIELDS]
-            yield from (step.sources, [step.slope], step.weights, step.bias, step.offset)
+            yield [*(getattr(step, name) for name in FIELDS), step.border, step.activation]
+            yield [step.low, step.high, *np.ravel(step.addends)]
+            yield from (step.sources, step.weights, step.bias, step.slopes, step.offset)
     yield from (image, branches)
 
 
@@ -106,8 +107,9 @@ def test_another_build_matches_torch(name, tmp_path):
         expected = Upscaler(model, backend="torch").run(
             image, lambda *_, b=branches: ByPatch(b), None, True
         )
-        result = np.frombuffer(output.read(expected.nbytes), np.uint8).reshape(expected.shape)
-        assert largest_difference(result, expected) <= 1
+        for _ in ("fp32", "int16"):
+            result = np.frombuffer(output.read(expected.nbytes), np.uint8).reshape(expected.shape)
+            assert largest_difference(result, expected) <= 1
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has several builds")

@@ -13,8 +13,9 @@ from support import patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
 from armcuda.inference.cpu_engine import CpuEngine
+from armcuda.inference.engine import UNCHANGED
 from armcuda.inference.images import Image
-from armcuda.inference.planning import Planner
+from armcuda.inference.planning import Planner, switches
 from armcuda.inference.torch_engine import edge_scores as torch_edge_scores
 from armcuda.models.tables import OPERATORS, SCORE_UNIT
 from armcuda.networks.costs import halos, layer_multiply_adds, multiply_adds
@@ -72,7 +73,7 @@ def dilated_cost(model, branches, height, width):
     owners = branches.repeat(model.patch, 0).repeat(model.patch, 1)[:height, :width]
     for branch in range(1, graph.branches):
         for layer, halo in zip(graph.layers, halos(graph, model.context), strict=True):
-            zoom = graph.zooms[layer.sources[0]]
+            zoom = layer.zoom
             region = (owners == branch).astype(np.uint8).repeat(zoom, 0).repeat(zoom, 1)
             grown = cv2.dilate(region, np.ones((2 * halo + 1,) * 2, np.uint8))
             work += int(grown.sum()) * layer_multiply_adds(graph, layer, branch)
@@ -88,6 +89,48 @@ def test_cost_is_the_work_of_each_grown_region(name, height, width, seed):
     )
     expected = dilated_cost(MODELS[name], branches, height, width)
     assert planner.cost(branches, (height, width)) == pytest.approx(expected, rel=1e-12)
+
+
+@quick
+@given(**sizes)
+def test_a_context_may_be_wider_than_a_patch(height, width, seed):
+    model = random_model("srresnet", 2, widths=(2, 4), patch=8)
+    assert model.context > 4 * model.patch
+    planner, rng = Planner(model), np.random.default_rng(seed)
+    branches = rng.choice(3, planner.grid((height, width)), p=[0.96, 0.02, 0.02]).astype(np.uint8)
+    expected = dilated_cost(model, branches, height, width)
+    assert planner.cost(branches, (height, width)) == pytest.approx(expected, rel=1e-12)
+
+
+def test_an_unchanged_patch_costs_nothing():
+    planner = Planner(MODELS["plain"])
+    costs = [planner.cost(np.array([[3, other]], np.uint8), (16, 32)) for other in (0, UNCHANGED)]
+    assert 0.5 < costs[0] == costs[1] < 1
+
+
+def test_a_model_without_tables_runs_everywhere_or_on_the_most_detailed_patches():
+    upscaler = Upscaler(replace(random_model("plain", widths=(8,)), tables=None))
+    image = patchy_image(320, 320)
+    assert (upscaler.plan(image).branches == 1).all()
+    plan, scores = upscaler.plan(image, budget=0.4), opencv_scores(image, 32, "laplacian")
+    assert 0.35 < plan.cost <= 0.4
+    assert scores[plan.branches == 1].min() > scores[plan.branches == 0].max()
+    with pytest.raises(ValueError, match="armcuda calibrate"):
+        upscaler.plan(image, eta=2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_switches_are_where_a_rising_eta_changes_a_bins_branch(seed):
+    model = MODELS["plain"]
+    quality = np.random.default_rng(seed).uniform(0, 1, (4, 12)).cumsum(0)
+    tables = replace(model.tables, quality={"mse": quality}, default_eta={"mse": 1})
+    branches = np.zeros(12, np.uint8)
+    for switch in switches(model.costs, quality):
+        assert np.array_equal(
+            tables.branch_of_bin("mse", switch.eta * 0.99999, model.costs), branches
+        )
+        branches[switch.bin] = switch.branch
+    assert (branches == 3).all()
 
 
 def test_one_branch_costs_its_share():
