@@ -117,7 +117,6 @@ class Builder:
         require(
             upscale == 1 or residual is None, f"layer {name} cannot both enlarge and add a residual"
         )
-        require(upscale != 1 or not transposed, f"layer {name} is transposed, so it must enlarge")
         stride, factor = (upscale, 1) if transposed else (1, upscale)
         fed = self._index(self.concat(source) if isinstance(source, Sequence) else source)
         made = (channels * factor**2,)

@@ -52,7 +52,8 @@ def test_any_wide_layer(isa, channels, kernel, activation, groups, size):
 
     model, image = random_model(build_graph(backbone, [1], 3, "wide")), patchy_image(*size, 8)
     result = as_floats(model, isa, image, True)
-    assert psnr(result, Upscaler(model, backend="torch")(image / np.float32(255)), 1) > 68
+    expected = Upscaler(model, backend="torch")(image / np.float32(255), branch=1)
+    assert psnr(result, expected, 1) > 68
 
 
 @pytest.mark.parametrize("kernel", [1, 3])

@@ -26,14 +26,14 @@ SOURCES = [
     *(ROOT / f"csrc/cpu/{name}.cpp" for name in ENGINE.split()),
 ]
 SANITIZED = [
-    "-DARM_LANES=16",
+    "-DARMCUDA_LANES=16",
     "-fsanitize=address,undefined",
     "-fno-sanitize-recover",
     "-Wno-psabi",
 ]
 BUILDS = {
     "16 lanes, sanitized": ("clang++", [], ["-O0", *SANITIZED]),
-    "neon": ("aarch64-linux-gnu-g++", ["qemu-aarch64"], ["-O1", "-DARM_LANES=4", "-static"]),
+    "neon": ("aarch64-linux-gnu-g++", ["qemu-aarch64"], ["-O1", "-DARMCUDA_LANES=4", "-static"]),
 }
 FIELDS = (
     "gate",
@@ -50,7 +50,7 @@ FIELDS = (
 
 def build(compiler, flags, folder):
     common = [compiler, "-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread", *flags]
-    common += [f"-I{ROOT / 'csrc'}", "-DARM_ISA=tested", "-DARM_REGISTERS=32"]
+    common += [f"-I{ROOT / 'csrc'}", "-DARMCUDA_ISA=tested", "-DARMCUDA_REGISTERS=32"]
     with ThreadPoolExecutor(2) as pool:
         list(
             pool.map(
