@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -38,11 +39,12 @@ class Rank:
         return [job for job in jobs if not job.is_video][self.index :: self.count] + films
 
     def device(self, asked: str | None) -> str | None:
-        """This rank's own GPU, unless the user named a device."""
-        if self.local is None or asked not in (None, "cuda"):
+        """This rank's own GPU. Ranks on one machine count on from a "cuda:N" that was asked for."""
+        crowded = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1
+        first = re.fullmatch(r"cuda(?::(\d+))?" if crowded else "cuda()", asked or "cuda")
+        if self.local is None or first is None or int(first[1] or 0) >= (gpus := usable_gpus()):
             return asked
-        gpus = usable_gpus()
-        return f"cuda:{self.local % gpus}" if gpus else asked
+        return f"cuda:{(int(first[1] or 0) + self.local) % gpus}"
 
     def finish(self, failed: bool) -> None:
         """torchrun kills every rank when one exits with an error, so a failed rank waits."""

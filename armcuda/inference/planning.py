@@ -67,7 +67,9 @@ class Planner:
         """The model's own, or ones that take more work to help more where there is more detail."""
         if self._model.tables is not None:
             return self._model.tables
-        quality: NDArray[np.float64] = np.outer(np.sqrt(self._model.costs), np.arange(1.0, UNCALIBRATED_BINS + 1))
+        quality: NDArray[np.float64] = np.outer(
+            np.sqrt(self._model.costs), np.arange(1.0, UNCALIBRATED_BINS + 1)
+        )
         by_rule, etas = {self.rule: quality}, {self.rule: math.inf}
         return Tables("laplacian", self.patch, 0, UNCALIBRATED_TOP_SCORE, by_rule, etas)
 

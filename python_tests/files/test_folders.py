@@ -1,4 +1,5 @@
 import errno
+import json
 import os
 import pty
 import shutil
@@ -8,6 +9,8 @@ import sys
 import termios
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,7 +28,10 @@ from support import patchy_image, random_model
 from armcuda import Upscaler, upscale, upscale_file
 from armcuda.files import ranks
 from armcuda.files.api import FolderError
+from armcuda.files.batch import Batch
 from armcuda.files.pictures import png
+from armcuda.files.report import Report
+from armcuda.files.settings import Settings
 
 NAMES = ["a.png", "sub/b.JPG", "sub/深い/c.webp"]
 
@@ -276,10 +282,18 @@ def test_the_python_call_shares_only_when_asked(photos, monkeypatch):
 
 @pytest.mark.parametrize(
     ("gpus", "asked", "device"),
-    [(4, None, "cuda:3"), (2, "cuda", "cuda:1"), (0, None, None), (4, "cpu", "cpu")],
+    [
+        (4, None, "cuda:3"),
+        (2, "cuda", "cuda:1"),
+        (0, None, None),
+        (4, "cpu", "cpu"),
+        (8, "cuda:4", "cuda:7"),
+    ],
 )
 def test_each_rank_takes_its_own_gpu(gpus, asked, device, monkeypatch):
     monkeypatch.setattr(ranks, "usable_gpus", lambda: gpus)
+    assert ranks.Rank(7, 8, 3).device("cuda:1") == "cuda:1"
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
     assert ranks.Rank(7, 8, 3).device(asked) == device
     assert ranks.Rank().device(None) is None
 
@@ -306,3 +320,74 @@ sys.exit(main(sys.argv[1:]))
     assert "rank 0: 1 written, 1 failed" in finished.stdout
     assert "rank 1: 2 written" in finished.stdout
     assert visible_files(tmp_path / "out") == NAMES
+
+
+def test_a_folder_that_is_yet_to_be_made_does_not_hide_the_input(photos, capsys):
+    before = contents(photos)
+    assert command("photos/a.png", "-o", "photos/nodir/../a.png") == 1
+    assert "never overwritten" in capsys.readouterr().err
+    assert command("photos/a.png", "-o", "photos/nodir/../") == 0
+    assert contents(photos).items() > before.items()
+
+
+def test_two_runs_into_one_folder_keep_all_their_results(tmp_path, capsys):
+    for seed in range(6):
+        save_picture(tmp_path / "XY"[seed % 2] / f"{seed // 2}.png", seed)
+    first, second = (
+        Batch([tmp_path / name], tmp_path / "out", Settings(), Report(), ranks.Rank())
+        for name in "XY"
+    )
+    with ThreadPoolExecutor() as pool:  # both have chosen their names before either writes
+        list(pool.map(Batch.run, (first, second)))
+    assert (first.written, second.written) == (3, 3)
+    assert len(set(contents(tmp_path / "out").values())) == 6
+    for job in [*first.listing.jobs, *second.listing.jobs]:
+        assert np.array_equal(Image.open(job.target), upscale(np.asarray(Image.open(job.source))))
+    assert redone(capsys, tmp_path / "X", "-o", tmp_path / "out") == []
+    assert redone(capsys, tmp_path / "Y", "-o", tmp_path / "out") == []
+
+
+def test_private_files_and_folders_have_private_results(photos, tmp_path):
+    (photos / "a.png").chmod(0o600)
+    (photos / "sub" / "深い").chmod(0o700)
+    umask = os.umask(0o022)
+    upscale_file("photos", "out", map=True)
+    upscale_file("photos/a.png", "out/named.gif")
+    os.umask(umask)
+    names = ["a.png", "a-map.png", "named.gif", "sub/深い", "sub/b.JPG", "sub"]
+    modes = [(tmp_path / "out" / name).stat().st_mode & 0o777 for name in names]
+    assert modes == [0o600, 0o600, 0o600, 0o700, 0o644, 0o755]
+
+
+def test_a_rank_left_over_in_the_shell_drops_nothing_in_silence(photos, monkeypatch, capsys):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", "1")
+    assert redone(capsys, "photos/a.png") == ["a.png"]
+    assert command("missing.png") == 1
+    assert command("photos/sub/深い") == 0
+    assert capsys.readouterr().out == "rank 1: 0 written, 1 left to other ranks\n"
+
+
+def test_a_named_result_is_enlarged_or_else_mentioned(photos, capsys):
+    both = ["photos/a.png", upscale_file("photos/a.png")]
+    assert redone(capsys, *both, "-o", "out/") == ["a.png", "a-x4.png"]
+    assert command(*both) == 0
+    assert "a-x4.png is a result of another input" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("value", [None, 7, [], {}, "\0"])
+def test_a_record_with_a_wrong_value_counts_as_none(photos, value, tmp_path):
+    upscale_file("photos/a.png", "out/")
+    ledger = tmp_path / "out" / ".armcuda-done.jsonl"
+    record = json.loads(ledger.read_text())
+    ledger.write_text("".join(json.dumps(record | {key: value}) + "\n" for key in record))
+    with ledger.open("a") as file:
+        file.write(f"{json.dumps(value)}\n{'[' * 100_000}\n")
+    assert upscale_file("photos/a.png", "out/").name == "a-2.png"
+
+
+def test_a_result_recorded_by_version_0_1_0_is_still_ours(tmp_path):
+    shutil.copytree(Path(__file__).with_name("written_by_0_1_0"), tmp_path, dirs_exist_ok=True)
+    upscale_file(tmp_path / "in", tmp_path / "out", scale=2)
+    assert visible_files(tmp_path / "out") == ["a.png"]
+    assert Image.open(tmp_path / "out" / "a.png").size == (2, 2)

@@ -150,3 +150,75 @@ def test_a_camera_s_mpo_is_one_picture(tmp_path):
     result = Image.open(upscale_file(source, branch=0))
     assert result.format == "JPEG"
     assert difference_in_view(as_viewed(Image.open(source)), result) < 2
+
+
+RDF = '<x:xmpmeta><rdf:Description dc:title="mine"{}</rdf:Description></x:xmpmeta>'
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        ' GCamera:MotionPhoto="1" GCamera:MicroVideoOffset="74963">',
+        "><Camera:MotionPhoto>1</Camera:MotionPhoto>",
+        " xmlns:gm='http://ns.adobe.com/hdr-gain-map/1.0/' gm:Version='1.0'"
+        ' xmlns:Box="http://ns.google.com/photos/1.0/container/">'
+        '<Box:Directory><rdf:li><Box:Item Semantic="GainMap"/></rdf:li></Box:Directory>',
+    ],
+)
+def test_xmp_points_at_nothing_that_was_left_behind(claim, tmp_path):
+    source = save_picture(tmp_path / "in.jpg", xmp=RDF.format(claim).encode())
+    with pytest.warns(UserWarning, match="gain map or motion clip"):
+        assert Image.open(upscale_file(source)).info["xmp"].decode() == RDF.format(">")
+
+
+@pytest.mark.parametrize(
+    "mark", [b"<HDRGainMap:HDRGainMapVersion>", b"urn:iso:std:iso:ts:21496:-1"]
+)
+def test_a_gain_map_named_only_in_the_second_picture_gets_its_note(mark, tmp_path):
+    source, gain_map = save_picture(tmp_path / "in.jpg"), save_picture(tmp_path / "2.jpg", xmp=mark)
+    source.write_bytes(source.read_bytes() + gain_map.read_bytes())
+    with pytest.warns(UserWarning, match="gain map"):
+        upscale_file(source)
+
+
+@pytest.mark.parametrize("suffix", WITH_EXIF)
+@pytest.mark.filterwarnings("ignore:.*has no room")
+def test_a_thumbnail_that_would_lie_on_its_side_is_gone_bytes_and_all(suffix, tmp_path):
+    thumbnail = save_picture(tmp_path / "small.jpg", size=(9, 6)).read_bytes()
+    main = struct.pack("<HHHIII", 1, TAG.Orientation, 3, 1, 6, 26)
+    second = struct.pack("<H" + "HHII" * 2 + "I", 2, 513, 4, 1, 56, 514, 4, 1, len(thumbnail), 0)
+    resources = b"Photoshop 3.0\x008BIM\x04\x0c\0\0" + len(thumbnail).to_bytes(4) + thumbnail
+    source = save_picture(
+        tmp_path / "in.jpg",
+        exif=b"Exif\0\0II*\0\x08\0\0\0" + main + second + thumbnail,
+        extra=b"\xff\xed" + (len(resources) + 2).to_bytes(2) + resources,
+    )
+    assert source.read_bytes().count(thumbnail[-30:]) == 2
+    result = upscale_file(source, format=suffix)
+    assert thumbnail[-30:] not in result.read_bytes()
+    assert not Image.open(result).getexif().get_ifd(ExifTags.IFD.IFD1)
+
+
+def test_a_microscope_s_measurements_stay_true(tmp_path):
+    stack = np.zeros((2, 8, 12), np.uint16)
+    sizes = {"axes": "ZYX", "PhysicalSizeX": 0.5, "PhysicalSizeY": 0.25, "PhysicalSizeZ": 3}
+    tifffile.imwrite(tmp_path / "a.ome.tif", stack, metadata=sizes)
+    with tifffile.TiffFile(upscale_file(tmp_path / "a.ome.tif")) as file:
+        pixels = tifffile.xml2dict(file.ome_metadata)["OME"]["Image"]["Pixels"]
+        assert file.series[0].shape == (2, 32, 48)
+    assert [pixels[f"PhysicalSize{axis}"] for axis in "XYZ"] == [0.125, 0.0625, 3]
+    options = {"imagej": True, "resolution": (2, 2), "metadata": {"unit": "um", "axes": "ZYX"}}
+    tifffile.imwrite(tmp_path / "b.tif", stack, **options)
+    with tifffile.TiffFile(upscale_file(tmp_path / "b.tif")) as file:
+        assert (file.imagej_metadata["unit"], file.pages[0].resolution) == ("um", (8, 8))
+    tifffile.imwrite(tmp_path / "c.ome.tif", stack[0])
+    with pytest.warns(UserWarning, match="no room for its OME"):
+        upscale_file(tmp_path / "c.ome.tif", format="png")
+
+
+def test_text_in_any_script_survives_the_way_through_a_tiff(tmp_path):
+    tifffile.imwrite(
+        tmp_path / "a.tif", smooth_picture(), extratags=[(315, 2, 0, "Zoë 雪".encode())]
+    )
+    result = upscale_file(upscale_file(tmp_path / "a.tif", format="png"), format="tiff")
+    assert tifffile.TiffFile(result).pages[0].tags["Artist"].value == "Zoë 雪"

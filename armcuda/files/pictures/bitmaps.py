@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
@@ -14,17 +15,10 @@ from PIL.ImageFile import ImageFile
 from PIL.TgaImagePlugin import TgaImageFile
 
 from armcuda.files.pictures import pillow
-from armcuda.files.pictures.picture import (
-    METRES_PER_INCH,
-    Metadata,
-    NotRead,
-    Page,
-    Picture,
-    Raster,
-    stated_resolution,
-)
+from armcuda.files.pictures.picture import Metadata, NotRead, Page, Picture, Raster, Resolution
 
 _FILE_HEADER, _VERSION_5 = 14, 124  # sizes of a BMP's two headers
+_NO_ALPHA = "its header does not call the fourth channel alpha, so it is opaque"
 
 
 def read_bmp(data: bytes) -> Picture:
@@ -33,20 +27,18 @@ def read_bmp(data: bytes) -> Picture:
         at, size = struct.unpack_from("<II", data, 126)
         icc = data[_FILE_HEADER + at : _FILE_HEADER + at + size]
     across, down = image.info.get("dpi", (0, 0))
-    picture = _picture(image, Metadata(icc=icc, resolution=stated_resolution(across, down, 1)))
+    picture = _picture(image, Metadata(icc=icc, resolution=Resolution.stated(across, down, "inch")))
     if image.tile[0].args[0] == "BGRX":  # type: ignore[index]
         fourth = np.frombuffer(data, np.uint8)[image.tile[0].offset + 3 :: 4]
         if np.ptp(fourth[: image.width * image.height]):
-            picture.notes.append("its header gives the fourth byte no meaning, so it is opaque")
+            picture.notes.append(_NO_ALPHA)
     return picture
 
 
 def read_tga(data: bytes) -> Picture:
     image = TgaImageFile(io.BytesIO(data))
-    if image.mode != "RGBA" or data[17] & 0x0F:  # how many bits of a pixel are alpha
-        return _picture(image, Metadata())
-    notes = ["its header gives it no alpha, so it is opaque"]
-    return _picture(image, Metadata(), opaque=True, notes=notes)
+    opaque = image.mode == "RGBA" and not data[17] & 0x0F  # how many bits of a pixel are alpha
+    return replace(_picture(image, Metadata(), opaque), notes=[_NO_ALPHA] * opaque)
 
 
 def read_dds(data: bytes) -> Picture:
@@ -62,17 +54,14 @@ def read_dds(data: bytes) -> Picture:
 
 
 def write_bmp(picture: Picture, file: BinaryIO, quality: int | None) -> None:
-    page = picture.pages[0]
-    stated = page.metadata.resolution
-    dpi = stated.dpi if stated else (96, 96)
-    (raster,) = picture.frames()
+    page, (raster,) = picture.pages[0], picture.frames()
+    stated = page.metadata.resolution or Resolution(96, 96)
     if not page.alpha:
-        pillow.save(pillow.from_raster(raster), file, "BMP", dpi=dpi)
+        pillow.save(pillow.from_raster(raster), file, "BMP", dpi=stated.dpi)
         return
     # Only a header with masks tells readers that the fourth byte is alpha, and Pillow writes none.
     rows = raster[::-1].take([2, 1, 0, 3] if page.colours == 3 else [0, 0, 0, 1], axis=2)
-    start = _FILE_HEADER + _VERSION_5
-    density = (round(n / METRES_PER_INCH) for n in dpi)
+    start, density = _FILE_HEADER + _VERSION_5, stated.whole("m", 2**31 - 1)
     file.write(struct.pack("<2sI4xI", b"BM", start + rows.nbytes, start))
     file.write(struct.pack("<IiiHHII", _VERSION_5, *page.size, 1, 32, 3, rows.nbytes))
     file.write(struct.pack("<ii8x4I", *density, 0xFF0000, 0xFF00, 0xFF, 0xFF000000))
@@ -80,14 +69,10 @@ def write_bmp(picture: Picture, file: BinaryIO, quality: int | None) -> None:
     file.write(np.ascontiguousarray(rows).data)
 
 
-def _picture(
-    image: ImageFile, metadata: Metadata, opaque: bool = False, notes: list[str] | None = None
-) -> Picture:
+def _picture(image: ImageFile, metadata: Metadata, opaque: bool = False) -> Picture:
     grey, alpha = image.mode in ("1", "L", "LA"), image.has_transparency_data and not opaque
 
     def frames() -> Iterator[Raster]:
         yield pillow.to_raster(image.convert(("L" if grey else "RGB") + "A" * alpha))
 
-    return Picture(
-        [Page(image.size, 1 if grey else 3, alpha, 8, metadata)], frames, notes=notes or []
-    )
+    return Picture([Page(image.size, 1 if grey else 3, alpha, 8, metadata)], frames)

@@ -74,9 +74,7 @@ def obstacle(
             limit = f"{can.side:,} a side" if max(page.size) > can.side else f"{can.pixels:,}"
             return f"{width}x{height} pixels (its limit is {limit})"
         if page.bits > can.bits:
-            return (
-                "float, signed or 32-bit samples" if page.bits > 16 else f"{page.bits}-bit samples"
-            )
+            return f"{'float, signed or 32' if page.bits > 16 else page.bits}-bit samples"
         if page.extra_channels and not can.pages:
             return "channels besides colour and alpha"
         if page.metadata.is_hdr and not can.code_points:

@@ -11,7 +11,7 @@ from PIL.ExifTags import IFD, Base
 from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
 from PIL.TiffTags import LONG, RATIONAL, SHORT
 
-from armcuda.files.pictures.picture import CM_PER_INCH, Resolution, stated_resolution
+from armcuda.files.pictures.picture import Resolution
 from armcuda.inference.sizing import Size
 
 PREFIX = b"Exif\0\0"
@@ -73,8 +73,8 @@ def orientation(tags: Tags) -> int:
 
 def resolution(tags: Tags) -> Resolution | None:
     across, down = (_number(tags, tag, 0) for tag in (Base.XResolution, Base.YResolution))
-    per_inch = {INCH: 1, 3: CM_PER_INCH}.get(int(_number(tags, Base.ResolutionUnit, INCH)))
-    return stated_resolution(across, down, per_inch)
+    unit = {INCH: "inch", 3: "cm"}.get(int(_number(tags, Base.ResolutionUnit, INCH)))
+    return Resolution.stated(across, down, unit)
 
 
 def resolution_tags(stated: Resolution) -> Tags:

@@ -7,13 +7,14 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import numpy as np
 import pyvips
 from PIL.JpegImagePlugin import JpegImageFile
 
 from armcuda.files.pictures import exif, pillow, vips, xmp
-from armcuda.files.pictures.picture import CM_PER_INCH, Picture, Raster, stated_resolution
+from armcuda.files.pictures.picture import Picture, Raster, Resolution
 
 DEFAULT_QUALITY = 95
 FULL_CHROMA_FROM = 90
@@ -25,11 +26,12 @@ _XMP, _EXTENDED_XMP = b"http://ns.adobe.com/xap/1.0/\0", b"http://ns.adobe.com/x
 MOST_EXIF, MOST_XMP = MOST_IN_SEGMENT - len(exif.PREFIX), MOST_IN_SEGMENT - len(_XMP)
 # libjpeg only warns of lost picture data, as it does of these, which cameras write.
 _HARMLESS = re.compile("extraneous bytes|Invalid SOS parameters|unknown JFIF|Unknown Adobe")
+_ZEROED = re.compile(rb"\0{256}(?![\0\xff])")  # and not padding before a marker
 
 
 def read(data: bytes) -> Picture:
-    header, listed = vips.load("jpeg", data, unlimited=True), JpegImageFile(io.BytesIO(data))
-    metadata = vips.metadata_of(header)
+    header, file = vips.load("jpeg", data, unlimited=True), io.BytesIO(data)
+    metadata, listed = vips.metadata_of(header), JpegImageFile(file)  # it reads up to the scan
 
     def contents(marker: str, prefix: bytes) -> list[bytes]:
         found = (content for name, content in listed.applist if name == marker)
@@ -38,7 +40,7 @@ def read(data: bytes) -> Picture:
     stated, unit = metadata.resolution, listed.info.get("jfif_unit", 0)
     if stated is None or (unit and stated.dpi == (72, 72)):  # 72 is EXIF for "unknown"
         across, down = listed.info.get("jfif_density", (0, 0))
-        stated = stated_resolution(across, down, {1: 1, 2: CM_PER_INCH}.get(unit)) or stated
+        stated = Resolution.stated(across, down, {1: "inch", 2: "cm"}.get(unit)) or stated
     photoshop = b"".join(contents("APP13", _PHOTOSHOP))
     iptc = photoshop.partition(_IPTC_RESOURCE)[2]
     metadata = replace(
@@ -47,12 +49,12 @@ def read(data: bytes) -> Picture:
         photoshop=photoshop or None,
         iptc=iptc[4 : 4 + int.from_bytes(iptc[:4])] or None,
         comments=tuple(contents("COM", b"")),
-        jpeg_segments=tuple(
-            _segment(_APP1, _EXTENDED_XMP + part) for part in contents("APP1", _EXTENDED_XMP)
-        ),
+        extended_xmp=tuple(contents("APP1", _EXTENDED_XMP)),
     )
     pages = [vips.page_of(header, metadata)]
-    return Picture(pages, lambda: _frames(data), True, notes=xmp.attachment_notes(data))
+    return Picture(
+        pages, lambda: _frames(data, file.tell()), True, notes=xmp.attachment_notes(data)
+    )
 
 
 def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
@@ -62,41 +64,42 @@ def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
     if metadata.iptc and _IPTC_RESOURCE not in resources:
         size = len(metadata.iptc)
         resources += _IPTC_RESOURCE + size.to_bytes(4) + metadata.iptc + bytes(size % 2)
-    segments = [*metadata.jpeg_segments, *_split(_APP13, _PHOTOSHOP, resources)]
-    for comment in metadata.comments:
-        segments += _split(_COMMENT, b"", comment)
-    options = pillow.metadata_options(metadata, metadata.exif)
-    if metadata.xmp:  # Pillow would put it after its extension
-        segments.insert(0, _segment(_APP1, _XMP + options.pop("xmp")))
+    options = pillow.metadata_options(replace(metadata, xmp=None), metadata.exif)
+    segments = _segments(_APP1, _XMP, metadata.xmp or b"")  # Pillow would put it last
+    segments += b"".join(_segments(_APP1, _EXTENDED_XMP, part) for part in metadata.extended_xmp)
+    segments += _segments(_APP13, _PHOTOSHOP, resources)
+    segments += b"".join(_segments(_COMMENT, b"", comment) for comment in metadata.comments)
     if (stated := metadata.resolution) and (stated.physical or stated.aspect != 1):
-        options["dpi"] = tuple(min(max(round(n), 1), 65535) for n in stated.dpi)
-    (frame,) = picture.frames()
-    pillow.save(
-        pillow.from_raster(frame, cmyk=page.colours == 4),
-        file,
-        "JPEG",
-        quality=quality,
-        subsampling="4:4:4" if quality >= FULL_CHROMA_FROM or page.colours != 3 else "4:2:0",
-        extra=b"".join(segments),
-        **options,
+        options["dpi"] = stated.whole("inch", 65535)
+    options["subsampling"] = (
+        "4:2:0" if quality < FULL_CHROMA_FROM and page.colours == 3 else "4:4:4"
     )
+    image = pillow.from_raster(*picture.frames(), cmyk=page.colours == 4)
+    pillow.save(image, file, "JPEG", quality=quality, extra=segments, **options)
 
 
-def _frames(data: bytes) -> Iterator[Raster]:
-    try:
-        yield vips.decode("jpeg", data, unlimited=True, fail_on="warning")
-    except pyvips.Error as error:
-        # Zeros decode as pixels, so after a zeroed stretch the true data seem extraneous.
-        zeroed = re.search(rb"\0{256}[^\0\xff]", data[data.rfind(b"\xff\xda") :])
-        if zeroed or not _HARMLESS.search(str(error).strip().splitlines()[-1]):
-            raise
+def _frames(data: bytes, scan_at: int) -> Iterator[Raster]:
+    end = data.find(b"\xff\xd9", scan_at) % (len(data) + 1)
+    zeroed = data.find(bytes(256), scan_at, end) > 0 and _ZEROED.search(data, scan_at, end + 1)
+    # Zeros decode as pixels. If they are damage and not a flat area, the last data go unread.
+    if zeroed and isinstance(_strictly(data[: end - 8]), np.ndarray):
+        raise SyntaxError("a stretch of it is zeroed")
+    if not isinstance(result := _strictly(data), pyvips.Error):
+        yield result
+    elif zeroed or not all(map(_HARMLESS.search, re.findall("VipsJpeg.*", str(result)))):
+        raise result
+    else:
         yield vips.decode("jpeg", data, unlimited=True)
 
 
-def _segment(marker: int, content: bytes) -> bytes:
-    return struct.pack(">BBH", 0xFF, marker, len(content) + 2) + content
+def _strictly(data: bytes) -> Any:
+    try:
+        return vips.decode("jpeg", data, unlimited=True, fail_on="warning")
+    except pyvips.Error as error:
+        return error
 
 
-def _split(marker: int, prefix: bytes, data: bytes) -> list[bytes]:
+def _segments(marker: int, prefix: bytes, data: bytes) -> bytes:
     room = MOST_IN_SEGMENT - len(prefix)
-    return [_segment(marker, prefix + data[at : at + room]) for at in range(0, len(data), room)]
+    parts = (prefix + data[at : at + room] for at in range(0, len(data), room))
+    return b"".join(struct.pack(">BBH", 0xFF, marker, len(part) + 2) + part for part in parts)

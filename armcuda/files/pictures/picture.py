@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -15,18 +14,13 @@ from armcuda.inference.sizing import Size
 
 Raster = NDArray[Any]  # (H, W, C): the colours, then alpha, then any other channels
 Source = Path | bytes  # a file, or its content
-Chunk = tuple[bytes, bytes]  # a PNG chunk's type and content
 CMYK = 4
 DEFAULT_DPI = 72
-CM_PER_INCH, METRES_PER_INCH = 2.54, 0.0254
+_PER_INCH = {"inch": 1, "cm": 2.54, "m": 0.0254}
 
 
 class NotRead(ValueError):
     """A whole file of a kind that no library here reads rightly. The message names it."""
-
-
-def opened(source: Source) -> BinaryIO:
-    return source.open("rb") if isinstance(source, Path) else io.BytesIO(source)
 
 
 class Resolution(NamedTuple):
@@ -51,17 +45,19 @@ class Resolution(NamedTuple):
     @property
     def ratios(self) -> Any:
         """Each as a numerator and a denominator of 32 bits."""
-        exact = (
-            Fraction(n).limit_denominator(max(min(10**7, int(2**31 / n)), 1)) for n in self[:2]
-        )
+        exact = (Fraction(n).limit_denominator(int(2**31 / (n + 1)) or 1) for n in self[:2])
         return tuple(each.as_integer_ratio() for each in exact)
 
+    def whole(self, unit: str, most: int) -> tuple[int, ...]:
+        """As whole numbers of pixels to the unit."""
+        return tuple(min(max(round(n / _PER_INCH[unit]), 1), most) for n in self.dpi)
 
-def stated_resolution(across: float, down: float, per_inch: float | None) -> Resolution | None:
-    """`per_inch` is how many of the file's unit make an inch, if it has a unit."""
-    if not (0 < across < 2**32 and 0 < down < 2**32):
-        return None
-    return Resolution(across * (per_inch or 1), down * (per_inch or 1), per_inch is not None)
+    @staticmethod
+    def stated(across: float, down: float, unit: str | None) -> Resolution | None:
+        if not (0 < across < 2**32 and 0 < down < 2**32):
+            return None
+        factor = _PER_INCH[unit or "inch"]
+        return Resolution(across * factor, down * factor, unit is not None)
 
 
 @dataclass(frozen=True)
@@ -74,8 +70,8 @@ class Metadata:
     photoshop: bytes | None = None  # "8BIM" resources, where JPEG keeps its IPTC
     resolution: Resolution | None = None
     comments: tuple[bytes, ...] = ()
-    png_chunks: tuple[Chunk, ...] = ()  # gamma, text and the like
-    jpeg_segments: tuple[bytes, ...] = ()  # extended XMP, whole
+    png_chunks: tuple[tuple[bytes, bytes], ...] = ()  # type and content of gamma, text and so on
+    extended_xmp: tuple[bytes, ...] = ()  # a JPEG's, part by part
     calibration: bytes | None = None  # a microscope's TIFF description: OME-XML or ImageJ's
 
     @property

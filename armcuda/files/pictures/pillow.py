@@ -13,7 +13,7 @@ from armcuda.files.pictures import exif
 from armcuda.files.pictures.picture import Metadata, Picture, Raster
 
 
-def from_raster(raster: Raster, cmyk: bool = False) -> Image.Image:
+def from_raster(raster: Raster, *, cmyk: bool = False) -> Image.Image:
     mode = "CMYK" if cmyk else ("L", "LA", "RGB", "RGBA")[raster.shape[2] - 1]
     samples: Any = np.ascontiguousarray(raster)
     return Image.frombuffer(mode, raster.shape[1::-1], samples, "raw", mode, 0, 1)

@@ -16,16 +16,7 @@ import numpy as np
 from PIL.PngImagePlugin import putchunk
 
 from armcuda.files.pictures import exif, vips
-from armcuda.files.pictures.picture import (
-    METRES_PER_INCH,
-    Animation,
-    Chunk,
-    Metadata,
-    Page,
-    Picture,
-    Raster,
-    stated_resolution,
-)
+from armcuda.files.pictures.picture import Animation, Metadata, Page, Picture, Raster, Resolution
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # About as small as libpng's default on enlarged pictures, in half its time.
@@ -38,6 +29,7 @@ _STILL_TRUE = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI", b"sPLT", b"
 _NOT_COPIED = (b"pHYs", b"eXIf", b"oFFs", b"sCAL", b"vpAg", b"caNv")
 _CONTROL = struct.Struct(">5I2H2B")
 _CLEAR, _RESTORE = 1, 2
+Chunk = tuple[bytes, bytes]  # type and content
 _Part = tuple[tuple[int, ...] | None, list[memoryview]]  # an APNG frame's control values and data
 _put: Any = putchunk  # (file, type, *content); it takes any buffers, though typed for bytes
 
@@ -53,8 +45,8 @@ def read(data: bytes) -> Picture:
             parts[-1][1].append(content[4:] if kind == b"fdAT" else content)
         else:
             chunks.append((kind, bytes(content)))
-    named = dict(chunks)
-    page = vips.page_of(vips.load("png", data, unlimited=True), _metadata(chunks))
+    named, header = dict(chunks), vips.load("png", data, unlimited=True)
+    page = vips.page_of(header, _metadata(chunks, vips.field(header, "icc-profile-data")))
     controls = [control for control, _ in parts if control]
     count, plays = struct.unpack(">II", named.get(b"acTL", bytes(8)))
     if count > len(controls):
@@ -138,34 +130,25 @@ def _over(top: Raster, bottom: Raster) -> Raster:
     return np.asarray(mixed.round())
 
 
-def _metadata(chunks: list[Chunk]) -> Metadata:
-    named = dict(chunks)
-    found = Metadata(exif=exif.bare(named.get(b"eXIf")))
-    kept, comments = [], []
+def _metadata(chunks: list[Chunk], icc: bytes | None) -> Metadata:
+    named, kept, comments, packet = dict(chunks), [], [], None
+    block, cicp = exif.bare(named.get(b"eXIf")), named.get(b"cICP", b"")
+    stated = exif.resolution(exif.parse(block))
+    # A background colour is given in the file's own depth and palette, which may not last.
+    plain = b"PLTE" not in named and named[b"IHDR"][8] >= 8
     for kind, content in chunks:
         with suppress(zlib.error, struct.error, IndexError):  # viewers skip a bad one too
-            if kind == b"iCCP":
-                found = replace(found, icc=_inflate(content.partition(b"\0")[2][1:]))
-            elif kind == b"pHYs":
+            if kind == b"pHYs":
                 across, down, metres = struct.unpack(">IIB", content)
-                stated = stated_resolution(across, down, METRES_PER_INCH if metres else None)
-                found = replace(found, resolution=stated)
-            elif kind == b"bKGD":
-                kept.append((kind, _background(content, named)))
+                stated = Resolution.stated(across, down, "m" if metres else None) or stated
             elif kind in TEXT_CHUNKS and content.startswith(_XMP_KEYWORD):
-                found = replace(found, xmp=_text(kind, content))
+                packet = _text(kind, content)
             elif kind in TEXT_CHUNKS and content.startswith(b"Comment\0"):
                 comments.append(_text(kind, content))
-            elif kind in _STILL_TRUE or _is_safe_to_copy(kind):
+            elif kind in _STILL_TRUE or _is_safe_to_copy(kind) or (kind == b"bKGD" and plain):
                 kept.append((kind, content))
-    code_points = named.get(b"cICP", b"")
-    return replace(
-        found,
-        cicp=(code_points[0], code_points[1]) if len(code_points) == 4 else None,
-        resolution=found.resolution or exif.resolution(exif.parse(found.exif)),
-        comments=tuple(comments),
-        png_chunks=tuple(kept),
-    )
+    found = Metadata(icc, (cicp[0], cicp[1]) if len(cicp) == 4 else None, block, packet)
+    return replace(found, resolution=stated, comments=tuple(comments), png_chunks=tuple(kept))
 
 
 def _is_safe_to_copy(kind: bytes) -> bool:
@@ -173,17 +156,12 @@ def _is_safe_to_copy(kind: bytes) -> bool:
     return (kind[:1] + kind[3:]).islower() and kind not in _NOT_COPIED
 
 
-def _inflate(data: bytes) -> bytes:
-    return zlib.decompressobj().decompress(data, _MOST_INFLATED)
-
-
 def _text(kind: bytes, content: bytes) -> bytes:
     """As UTF-8."""
-    rest = content.partition(b"\0")[2]
-    if kind == b"iTXt":
-        text = rest[2:].split(b"\0", 2)[2]
-        return _inflate(text) if rest[0] else text
-    return _utf8(_inflate(rest[1:]) if kind == b"zTXt" else rest)
+    text = content.partition(b"\0")[2]
+    deflated = kind == b"zTXt" or (kind == b"iTXt" and text[0])
+    text = text[2:].split(b"\0", 2)[2] if kind == b"iTXt" else text[kind == b"zTXt" :]
+    return _utf8(zlib.decompressobj().decompress(text, _MOST_INFLATED) if deflated else text)
 
 
 def _utf8(text: bytes) -> bytes:
@@ -194,34 +172,21 @@ def _utf8(text: bytes) -> bytes:
         return text.decode("latin-1").encode()
 
 
-def _background(content: bytes, named: dict[bytes, bytes]) -> bytes:
-    """For a result that has no palette and at least 8 bits."""
-    depth, colour_type = named[b"IHDR"][8:10]
-    if colour_type == 3:
-        return struct.pack(">3H", *named.get(b"PLTE", b"")[3 * content[0] : 3 * content[0] + 3])
-    return (
-        struct.pack(">H", int.from_bytes(content) * 255 // (2**depth - 1)) if depth < 8 else content
-    )
-
-
 def _metadata_chunks(metadata: Metadata) -> Iterator[Chunk]:
     if metadata.icc:
         yield b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata.icc)
     if metadata.cicp and b"cICP" not in dict(metadata.png_chunks):
         yield b"cICP", bytes([*metadata.cicp, 0, 1])
     if stated := metadata.resolution:
-        factor = 1 / METRES_PER_INCH if stated.physical else 1
-        across, down = (min(max(round(n * factor), 1), 2**31 - 1) for n in stated[:2])
-        yield b"pHYs", struct.pack(">IIB", across, down, stated.physical)
+        shape = stated.aspect.denominator, stated.aspect.numerator
+        density = stated.whole("m", 2**31 - 1) if stated.physical else shape
+        yield b"pHYs", struct.pack(">IIB", *density, stated.physical)
     if metadata.exif:
         yield b"eXIf", metadata.exif
     if metadata.xmp:
         yield b"iTXt", _XMP_KEYWORD + bytes(4) + metadata.xmp
     for comment in metadata.comments:
         text = _utf8(comment.replace(b"\0", b""))
-        yield (
-            (b"tEXt", b"Comment\0" + text)
-            if text.isascii()
-            else (b"iTXt", b"Comment" + bytes(5) + text)
-        )
+        kind, gap = (b"tEXt", 1) if text.isascii() else (b"iTXt", 5)
+        yield kind, b"Comment" + bytes(gap) + text
     yield from metadata.png_chunks

@@ -68,8 +68,9 @@ def read_rgb(path: str | Path) -> NDArray[np.uint8]:
 
 
 def cause_of(error: BaseException) -> str:
-    """libvips puts the most exact of its lines last."""
-    return (str(error).strip() or type(error).__name__).splitlines()[-1].strip()
+    """libvips puts the most exact of its lines last, but for a bare "load error"."""
+    lines = [line.strip() for line in str(error).splitlines() if "load error" not in line]
+    return next(filter(None, reversed(lines)), type(error).__name__)
 
 
 @contextmanager

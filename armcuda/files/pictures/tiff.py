@@ -2,31 +2,24 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import re
 from collections.abc import Iterator
-from itertools import groupby, starmap
+from itertools import groupby
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
 from PIL import Image
 from PIL.ExifTags import IFD
+from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from armcuda.files import formats
 from armcuda.files.pictures import exif, pillow, vips
 from armcuda.files.pictures.channels import unpremultiplied
-from armcuda.files.pictures.picture import (
-    CMYK,
-    Metadata,
-    NotRead,
-    Page,
-    Picture,
-    Raster,
-    Source,
-    opened,
-)
+from armcuda.files.pictures.picture import CMYK, Metadata, NotRead, Page, Picture, Raster, Source
 
 # It logs what it finds odd in files that are fine, and without naming them.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -40,44 +33,48 @@ _LEFT_BEHIND = {34735: "its georeferencing is", 37724: "its Photoshop layers are
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY)
 _BUILT_IN = (COMPRESSION.NONE, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
 _GREY = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK)
-_PLAIN = (*_GREY, PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED)
+_INKS = PHOTOMETRIC.SEPARATED
 _PACKED_BITS = (3, 5, 6, 7, *range(9, 16))
+_MODES = {1: "L", 3: "RGB", CMYK: "CMYK"}
+_AS_IT_IS: dict[str, Any] = {"is_lsm": False, "is_ndpi": False, "is_scanimage": False}
 
 
 def read(source: Source) -> Picture:
-    with opened(source) as file, _tiff(file) as tiff:
+    with _opened(source) as file, TiffFile(file, **_AS_IT_IS) as tiff:
         found = _full_size_pages(tiff)
-        pages = [_page(file, page) for page in found]
-        notes = [
-            f"{what} not carried over" for tag, what in _LEFT_BEHIND.items() if tag in found[0].tags
-        ]
-        if any(page.is_mask for page in tiff.pages[: found[-1].index + 2]):
-            notes.append("its transparency mask is not carried over")
-    # libvips counts all pages whenever it opens a file, so it takes a run of like pages at once.
+        pages, tags = [_page(file, page) for page in found], found[0].tags
+    notes = [f"{what} not carried over" for tag, what in _LEFT_BEHIND.items() if tag in tags]
+    # libvips counts all pages whenever it opens a file. So Pillow takes simple documents, whose
+    # pages may all differ, and libvips takes each run of like pages at once.
+    is_document = len(pages) > 1 and all(map(_is_simple, pages))
     likeness = [
-        (
-            page.index - number,
-            page.hash,
-            pages[number].orientation,
-            np.asarray(page.colormap).tobytes(),
-        )
-        for number, page in enumerate(found)
+        (page.index - at, page.hash, pages[at].orientation, np.asarray(page.colormap).tobytes())
+        for at, page in enumerate(found)
     ]
 
     def frames() -> Iterator[Raster]:
-        with opened(source) as file, _tiff(file) as tiff:
-            for (skipped, *_), run in groupby(range(len(pages)), likeness.__getitem__):
-                alike = [(tiff.pages[number + skipped], pages[number]) for number in run]
-                if _is_for_tifffile(alike[0][0]):
-                    yield from starmap(_decoded, alike)
+        with _opened(source) as file, TiffFile(file, **_AS_IT_IS) as tiff, _opened(source) as again:
+            document = TiffImageFile(again) if is_document else None
+            for _, (*run,) in groupby(range(len(pages)), likeness.__getitem__):
+                if _is_for_tifffile(found[run[0]]):
+                    yield from (_decoded(tiff.pages[found[at].index], pages[at]) for at in run)
+                elif document is None:
+                    yield from _from_vips(source, found[run[0]], len(run))
                 else:
-                    yield from _from_vips(source, alike[0][0], len(alike))
+                    for at in run:
+                        document.seek(found[at].index)
+                        yield pillow.to_raster(document.convert(_MODES[pages[at].colours]))
 
     return Picture(pages, frames, any(page.compression in _JPEG for page in found), notes=notes)
 
 
-def _tiff(file: BinaryIO) -> Any:
-    return TiffFile(file, is_lsm=False, is_ndpi=False, is_scanimage=False)
+def _opened(source: Source) -> BinaryIO:
+    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")
+
+
+def _is_simple(page: Page) -> bool:
+    small = page.most_bytes < 2**26  # Pillow warns of larger ones
+    return small and page.bits == 8 and page.orientation == 1 and page.channels == page.colours
 
 
 def _full_size_pages(tiff: Any) -> list[Any]:
@@ -89,29 +86,26 @@ def _full_size_pages(tiff: Any) -> list[Any]:
         tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
         if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
             raise EOFError("it is cut short")
-    pages = [page for page in chain.values() if not page.is_reduced and not page.is_mask]
+    pages = [page for page in chain.values() if not page.is_reduced]
     if any(page.is_dng or page.photometric == PHOTOMETRIC.CFA for page in chain.values()):
         raise NotRead(formats.CAMERA_RAW)
     if not pages:
         raise NotRead("its only pages are previews, as in a camera raw file: export a TIFF")
     stated = re.match(r"(?s)ImageJ=.*?\nimages=(\d+)", pages[0].description)
     if any(page.imagedepth > 1 for page in pages) or (stated and int(stated[1]) > len(pages)):
-        raise NotRead(
-            "it holds several pictures in one page, which is not read: save one to a page"
-        )
+        raise NotRead("it has several pictures in one page, which is not read: save one to a page")
     return pages
 
 
 def _page(file: BinaryIO, page: Any) -> Page:
-    if page.photometric > PHOTOMETRIC.YCBCR:
-        raise NotRead("it holds Lab or raw colour, which is not read: convert it to RGB")
+    if page.photometric > PHOTOMETRIC.YCBCR or page.photometric == PHOTOMETRIC.MASK:
+        raise NotRead("it holds Lab, raw colour or a mask, which is not read: convert it to RGB")
     head = exif.BIG if page.parent.is_bigtiff else exif.CLASSIC
     tags = exif.read_tags(file, head, page.offset, b"II" if page.parent.byteorder == "<" else b"MM")
     stated, text = exif.resolution(tags), tags.get(DESCRIPTION, (0, b""))[1]
-    for_programs = page.is_ome or page.is_imagej or page.is_shaped
-    described = {
-        tag: tags[tag] for tag in DESCRIPTIVE - {DESCRIPTION * for_programs} if tag in tags
-    }
+    described = {tag: tags[tag] for tag in DESCRIPTIVE & tags.keys()}
+    if page.is_ome or page.is_imagej or page.is_shaped:  # a description of the layout, for programs
+        described.pop(DESCRIPTION, None)
     blobs: dict[str, Any] = {}
     for name, tag in BLOBS.items():
         if found := page.tags.get(tag):
@@ -126,7 +120,13 @@ def _page(file: BinaryIO, page: Any) -> Page:
         **blobs,
     )
     channels, bits, unsigned = page.samplesperpixel, page.bitspersample, page.sampleformat == 1
-    colours = 1 if page.photometric in _GREY else CMYK if page.photometric == _PLAIN[3] else 3
+    colours = (
+        1
+        if page.photometric in _GREY
+        else CMYK
+        if page.photometric == _INKS
+        else 3
+    )
     if page.photometric == PHOTOMETRIC.PALETTE:
         colours = 1 if (page.colormap == page.colormap[0]).all() else 3
         channels += colours - 1
@@ -150,11 +150,9 @@ def _is_premultiplied(page: Any) -> bool:
 
 def _is_for_tifffile(page: Any) -> bool:
     """What it can decode alone, and what libvips cannot or gets wrong."""
-    if page.photometric not in _PLAIN or page.bitspersample in (1, 2, 4):
+    if page.photometric not in (*_GREY, PHOTOMETRIC.RGB, _INKS) or page.bitspersample in (1, 2, 4):
         return False
-    odd_alpha = (
-        _is_premultiplied(page) and page.dtype.char not in "BH" and page.photometric in _GREY
-    )
+    odd_alpha = _is_premultiplied(page) and page.samplesperpixel == 2 and page.dtype.kind != "u"
     beyond_vips = odd_alpha or page.bitspersample in (*_PACKED_BITS, 64)
     return beyond_vips or (page.compression in _BUILT_IN and page.predictor in (1, 2))
 
@@ -191,7 +189,7 @@ def _unpacked(page: Any) -> Raster:
 def _from_vips(source: Source, first: Any, count: int) -> Iterator[Raster]:
     # libvips converts YCbCr only where it is subsampled or inside a JPEG.
     ycbcr = first.photometric == PHOTOMETRIC.YCBCR and first.compression not in _JPEG
-    with opened(source) as file:
+    with _opened(source) as file:
         handle = source if isinstance(source, bytes) else file.fileno()
         tall = vips.load("tiff", handle, page=first.index, n=count, unlimited=True)
         for raster in vips.frames_of(tall, first.imagelength):
