@@ -83,7 +83,7 @@ def _with_av1_codes(coded: bytes, cicp: tuple[int, int]) -> bytearray:
         editors = {
             stream.index: av.BitStreamFilterContext(f"av1_metadata={option}", stream)
             for stream in container.streams.video
-            if not str(stream.codec_context.pix_fmt).startswith("gray")  # alpha has no colour
+            if stream.codec_context.colorspace == _BT601  # which that of alpha is not
         }
         for packet in container.demux():
             if packet.pos and packet.is_keyframe and packet.stream.index in editors:

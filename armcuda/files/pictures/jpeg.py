@@ -71,9 +71,8 @@ def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
     segments += b"".join(_segments(_COMMENT, b"", comment) for comment in metadata.comments)
     if (stated := metadata.resolution) and (stated.physical or stated.aspect != 1):
         options["dpi"] = stated.whole("inch", 65535)
-    options["subsampling"] = (
-        "4:2:0" if quality < FULL_CHROMA_FROM and page.colours == 3 else "4:4:4"
-    )
+    halved = quality < FULL_CHROMA_FROM and page.colours == 3
+    options["subsampling"] = "4:2:0" if halved else "4:4:4"
     image = pillow.from_raster(*picture.frames(), cmyk=page.colours == 4)
     pillow.save(image, file, "JPEG", quality=quality, extra=segments, **options)
 

@@ -32,8 +32,8 @@ DESCRIPTIVE |= {33432, IFD.Exif, IFD.GPSInfo, *range(40091, 40096)}
 _LEFT_BEHIND = {34735: "its georeferencing is", 37724: "its Photoshop layers are"}
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY)
 _BUILT_IN = (COMPRESSION.NONE, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
-_GREY = (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK)
-_INKS = PHOTOMETRIC.SEPARATED
+_COLOURS = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
+_COLOURS[PHOTOMETRIC.SEPARATED] = CMYK
 _PACKED_BITS = (3, 5, 6, 7, *range(9, 16))
 _MODES = {1: "L", 3: "RGB", CMYK: "CMYK"}
 _AS_IT_IS: dict[str, Any] = {"is_lsm": False, "is_ndpi": False, "is_scanimage": False}
@@ -120,13 +120,7 @@ def _page(file: BinaryIO, page: Any) -> Page:
         **blobs,
     )
     channels, bits, unsigned = page.samplesperpixel, page.bitspersample, page.sampleformat == 1
-    colours = (
-        1
-        if page.photometric in _GREY
-        else CMYK
-        if page.photometric == _INKS
-        else 3
-    )
+    colours = _COLOURS.get(page.photometric, 3)
     if page.photometric == PHOTOMETRIC.PALETTE:
         colours = 1 if (page.colormap == page.colormap[0]).all() else 3
         channels += colours - 1
@@ -150,10 +144,12 @@ def _is_premultiplied(page: Any) -> bool:
 
 def _is_for_tifffile(page: Any) -> bool:
     """What it can decode alone, and what libvips cannot or gets wrong."""
-    if page.photometric not in (*_GREY, PHOTOMETRIC.RGB, _INKS) or page.bitspersample in (1, 2, 4):
+    if page.photometric not in _COLOURS or page.bitspersample in (1, 2, 4):
         return False
-    odd_alpha = _is_premultiplied(page) and page.samplesperpixel == 2 and page.dtype.kind != "u"
-    beyond_vips = odd_alpha or page.bitspersample in (*_PACKED_BITS, 64)
+    kind, channels = page.dtype.str[1:], page.samplesperpixel
+    odd_alpha = _is_premultiplied(page) and kind not in ("u1", "u2", *("f2", "f4") * (channels > 3))
+    odd_planes = page.shaped[0] > 1 and (page.is_tiled or kind == "f2" or channels == 2)
+    beyond_vips = odd_alpha or odd_planes or page.bitspersample in (*_PACKED_BITS, 64)
     return beyond_vips or (page.compression in _BUILT_IN and page.predictor in (1, 2))
 
 
@@ -187,7 +183,7 @@ def _unpacked(page: Any) -> Raster:
 
 
 def _from_vips(source: Source, first: Any, count: int) -> Iterator[Raster]:
-    # libvips converts YCbCr only where it is subsampled or inside a JPEG.
+    # libvips converts YCbCr only where it is subsampled (adding alpha) or inside a JPEG.
     ycbcr = first.photometric == PHOTOMETRIC.YCBCR and first.compression not in _JPEG
     with _opened(source) as file:
         handle = source if isinstance(source, bytes) else file.fileno()
@@ -196,4 +192,4 @@ def _from_vips(source: Source, first: Any, count: int) -> Iterator[Raster]:
             if ycbcr and first.subsampling == (1, 1):
                 image = Image.frombytes("YCbCr", raster.shape[1::-1], raster.tobytes())
                 raster = pillow.to_raster(image.convert("RGB"))
-            yield raster
+            yield raster[:, :, :3] if ycbcr else raster
