@@ -14,7 +14,7 @@ from armcuda.models.model import UNCALIBRATED_PATCH, Model
 from armcuda.models.tables import Tables
 from armcuda.networks.backbones import backbone_graph
 from armcuda.networks.costs import receptive_radius
-from armcuda.networks.graph import SCALES, Graph
+from armcuda.networks.graph import Graph
 
 # CARN's layers see 21 pixels, but 8 keep a region within 60 dB of the whole image.
 CARN_CONTEXT = 8
@@ -96,7 +96,7 @@ def load_authors_model(path: Path) -> Model:
 def _recognise(tensors: dict[str, torch.Tensor], path: Path) -> Graph:
     # Largest scale first: FSRCNN's shapes are the same at all, and the authors' is x4.
     for backbone in _KEYS:
-        for scale in reversed(SCALES):
+        for scale in (4, 3, 2):
             graph = backbone_graph(backbone, scale)
             wanted = {
                 authors_key(backbone, name): s for name, s in graph.parameter_shapes().items()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from armcuda.models.importing.opening import import_model
 from armcuda.models.model import Model
 
 WEIGHTS = Path(__file__).parent.parent / "weights"
@@ -47,4 +48,6 @@ def _open_file(path: Path, shipped: list[str]) -> Model:
         from armcuda.models.authors import load_authors_model
 
         return load_authors_model(path)
+    if path.suffix.lower() == ".param":
+        return import_model(path)
     return Model.load(path)

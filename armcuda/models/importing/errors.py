@@ -1,0 +1,50 @@
+"""The two reasons to refuse a model: it needs what we lack, or its file is damaged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+LONGEST_REASON = 300
+
+
+class UnsupportedError(ValueError):
+    """The message names what the model needs, such as "the operation Softmax"."""
+
+
+def supported(holds: object, need: str) -> None:
+    if not holds:
+        raise UnsupportedError(need)
+
+
+def intact(holds: object, complaint: str) -> None:
+    if not holds:
+        raise ValueError(complaint)
+
+
+def check_operations(used: Iterable[str], known: Iterable[str]) -> None:
+    """Names all that are missing at once, before any weight is read."""
+    lacking = sorted({*used} - {*known})
+    supported(not lacking, f"the operation{'s' * (len(lacking) > 1)} {', '.join(lacking)}")
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turns whatever a file's content leads to into one line that names the file."""
+    try:
+        with np.errstate(all="ignore"):  # `Model` refuses weights that are not finite
+            yield
+    except UnsupportedError as error:
+        raise ValueError(f"{path} needs what armcuda lacks: {_one_line(str(error))}") from error
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        reason = str(error) if isinstance(error, ValueError) else repr(error)
+        raise ValueError(f"{path} is not a usable model: {_one_line(reason)}") from error
+
+
+def _one_line(reason: str) -> str:
+    """A reason may quote the file, which must not get to steer a terminal."""
+    shown = "".join(char if char.isprintable() else " " for char in reason[:LONGEST_REASON])
+    return shown + "..." * (len(reason) > LONGEST_REASON)

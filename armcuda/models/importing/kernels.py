@@ -1,0 +1,88 @@
+"""The weights of a convolution, and their rewriting into the forms that a graph has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from armcuda.models.importing.errors import intact, supported
+from armcuda.networks.kernel_algebra import widened
+from armcuda.networks.node_checks import MAX_KERNEL, MAX_SCALE
+from armcuda.networks.nodes import INPUT, Conv
+from armcuda.networks.program import Floats
+
+
+class Filter(NamedTuple):
+    kernels: Floats  # [output, input, row, column]
+    bias: Floats
+
+    @property
+    def side(self) -> int:
+        return int(self.kernels.shape[2])
+
+    def then(self, second: Filter) -> Filter:
+        """This and a second convolution as one, where nothing is padded between them."""
+        side = _checked_side(self.side + second.side - 1)
+        kernels = np.zeros((len(second.bias), self.kernels.shape[1], side, side), np.float32)
+        for y, x in np.ndindex(second.side, second.side):
+            share = np.tensordot(second.kernels[:, :, y, x], self.kernels, 1)
+            kernels[:, :, y : y + self.side, x : x + self.side] += share
+        return Filter(kernels, second.bias + second.kernels.sum((2, 3)) @ self.bias)
+
+    def plus(self, other: Filter) -> Filter:
+        """The sum of two convolutions of one source. The other must be no larger."""
+        return Filter(self.kernels + widened(other.kernels, self.side), self.bias + other.bias)
+
+
+def same_pads(kernel: Sequence[int], dilation: Sequence[int], more_first: bool) -> list[int]:
+    """Top, left, bottom and right, for a result of the source's size."""
+    spans = [(size - 1) * step for size, step in zip(kernel, dilation, strict=True)]
+    before = [(span + more_first) // 2 for span in spans]
+    return before + [span - pad for span, pad in zip(spans, before, strict=True)]
+
+
+def centred(kernels: Floats, pads: Sequence[int], dilation: Sequence[int]) -> tuple[Floats, int]:
+    """The same convolution with an odd, square, dense kernel, and one pad for all sides."""
+    intact(min(pads) >= 0 and min(dilation) >= 1, "a convolution has a negative pad or dilation")
+    top, left, bottom, right = (max(pads) - pad for pad in pads)
+    rows, columns = (
+        (size - 1) * step + 1 for size, step in zip(kernels.shape[2:], dilation, strict=True)
+    )
+    side = _checked_side(top + rows + bottom)
+    keeps_size = side == left + columns + right and side % 2 == 1
+    supported(keeps_size, "a convolution whose padding changes the picture's shape")
+    if kernels.shape[2:] == (side, side):
+        return kernels, max(pads)
+    dense = np.zeros((*kernels.shape[:2], side, side), np.float32)
+    dense[:, :, top : top + rows : dilation[0], left : left + columns : dilation[1]] = kernels
+    return dense, max(pads)
+
+
+def centred_transposed(kernels: Floats, stride: int, pads: Sequence[int]) -> Floats:
+    """Adds zero taps until the kernel has the padding that a graph's transposed layers have.
+
+    `pads` are what is cut from the top, left, bottom and right of the full result.
+    """
+    supported(2 <= stride <= MAX_SCALE, f"a transposed convolution of stride {stride}")
+    (rows, columns), (top, left, bottom, right) = kernels.shape[2:], pads
+    supported(
+        rows - top - bottom == columns - left - right == stride,
+        "a transposed convolution that does not enlarge by exactly its stride",
+    )
+    side = stride | 1
+    while True:
+        padding = Conv(INPUT, "", (), _checked_side(side), stride=stride).transposed_padding
+        margins = [
+            (padding - pad, side - size - padding + pad)
+            for pad, size in ((top, rows), (left, columns))
+        ]
+        if np.min(margins) >= 0:
+            return np.pad(kernels, [(0, 0), (0, 0), *margins])
+        side += 2
+
+
+def _checked_side(side: int) -> int:
+    supported(side <= MAX_KERNEL, f"a convolution over {MAX_KERNEL} pixels wide")
+    return side

@@ -1,0 +1,105 @@
+"""ncnn's two files: the text of a `.param`, which lists layers, and the weights in its `.bin`."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from armcuda.models.importing.errors import intact, supported
+from armcuda.models.importing.trace import Array
+
+MAGIC = "7767517"
+LARGEST_PARAM_FILE = 2**23
+ARRAY_KEYS = -23300  # an array's key is this less the setting's, and its first item is its length
+HINTS = (30, 31)  # the shapes that a converter saw, and which optimisations to leave out
+
+FLOAT32_TAGS = (0, 0x0002C056)
+FLOAT16_TAG = 0x01306B47
+BFLOAT16_TAG = 0x01348B83
+INT8_TAG = 0x000D4B38
+
+
+@dataclass
+class Layer:
+    kind: str
+    inputs: list[str]
+    outputs: list[str]
+    settings: dict[int, list[str]]
+    _read: set[int] = field(default_factory=lambda: {*HINTS})
+
+    def numbers(self, key: int) -> list[float]:
+        self._read.add(key)
+        return [float(item) for item in self.settings.get(key, ())]
+
+    def number(self, key: int, default: float = 0.0) -> float:
+        return next(iter(self.numbers(key)), default)
+
+    def whole(self, key: int, default: int = 0) -> int:
+        return int(self.number(key, default))
+
+    def check_all_read(self) -> None:
+        """A setting that we do not know could change the result, unless it is zero."""
+        for key in sorted(self.settings.keys() - self._read):
+            text = ",".join(self.settings[key])
+            supported(not text.strip("0.,e+-"), f"{self.kind} with the setting {key}={text}")
+
+
+def read_layers(path: Path) -> list[Layer]:
+    intact(path.stat().st_size <= LARGEST_PARAM_FILE, "it is too large for an ncnn .param")
+    text = path.read_bytes().decode("utf-8-sig", "replace")
+    lines = [words for line in text.splitlines() if (words := line.split())]
+    intact(lines[:1] == [[MAGIC]], f"an ncnn .param begins with the line {MAGIC}")
+    intact(len(lines) > 2 and int(lines[1][0]) == len(lines) - 2, "it miscounts its layers")
+    return [_layer(words) for words in lines[2:]]
+
+
+def _layer(words: list[str]) -> Layer:
+    kind, name, input_count, output_count, *rest = words
+    fed, named = int(input_count), int(input_count) + int(output_count)
+    intact(0 <= fed < named <= len(rest), f"layer {name} miscounts its inputs or outputs")
+    settings = {}
+    for word in rest[named:]:
+        key, _, items = word.partition("=")
+        counted = int(key) <= ARRAY_KEYS
+        settings[ARRAY_KEYS - int(key) if counted else int(key)] = items.split(",")[counted:]
+    return Layer(kind, rest[:fed], rest[fed:named], settings)
+
+
+class Weights:
+    """Reads a `.bin`, which is the layers' arrays in order, with nothing to name them."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._left = file, os.fstat(file.fileno()).st_size
+
+    def plain(self, count: int) -> Array:
+        return self._take("<f4", count)
+
+    def tagged(self, count: int) -> Array:
+        tag = self._take("<u4", 1)[0]
+        supported(tag != INT8_TAG, "weights quantised to int8")
+        if tag in FLOAT32_TAGS:
+            return self.plain(count)
+        if tag == FLOAT16_TAG:
+            return self._take("<f2", count)
+        if tag == BFLOAT16_TAG:
+            return from_bfloat16(self._take("<u2", count))
+        table = self.plain(256)
+        return table[self._take("u1", count)]
+
+    def check_all_read(self) -> None:
+        intact(self._left == 0, "its .bin holds more weights than its .param uses")
+
+    def _take(self, kind: Any, count: int) -> Array:
+        size = 4 * math.ceil(np.dtype(kind).itemsize * count / 4)
+        intact(0 < size <= self._left, "its .bin holds fewer weights than its .param needs")
+        self._left -= size
+        return np.frombuffer(self._file.read(size), kind, count)
+
+
+def from_bfloat16(bits: Array) -> Array:
+    return (bits.astype(np.uint32) << 16).view(np.float32)
