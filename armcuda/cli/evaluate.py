@@ -98,7 +98,7 @@ def _report(
     inputs: Inputs,
     asked: list[Dial],
 ) -> None:
-    dials, rule, scale = asked, protocol.upscaler.rule, protocol.upscaler.scale
+    dials, rule, scale = asked, protocol.upscaler.rule, protocol.upscaler.model.scale
     if arguments.plot or not arguments.json:
         dials = [report.BICUBIC, *(dial for dial in asked if dial != report.WIDEST), report.WIDEST]
     measured = measure(protocol, pictures.with_progress("evaluating"), inputs, dials)

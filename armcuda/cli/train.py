@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
     machine = replace(options.machine_from(arguments), device=str(device))
     teacher = options.teacher_from(arguments, machine)
     backbone = arguments.backbone or ("restore" if teacher else "plain")
-    scale = arguments.scale or (teacher.upscaler.scale if teacher else DEFAULT_SCALE)
+    scale = arguments.scale or (teacher.upscaler.model.scale if teacher else DEFAULT_SCALE)
     widths = sorted(width for group in arguments.widths or () for width in group)
     try:
         graph = backbone_graph(backbone, scale, widths)

@@ -45,7 +45,7 @@ def measure(
     for dial in measurements:
         protocol.run(np.zeros((protocol.smallest_input,) * 2 + (3,), np.uint8), dial)
     for example in examples:
-        pairs = list(inputs.of(example, protocol.upscaler.scale))
+        pairs = list(inputs.of(example, protocol.upscaler.model.scale))
         for dial, measurement in measurements.items():
             draws = [_figures(protocol, pair.small, pair.target, dial) for pair in pairs]
             measurement.images[example.name] = combine(draws)

@@ -57,7 +57,7 @@ class PaperPatches:
         windows = sliding_window_view(small, (PAPER_PATCH, PAPER_PATCH, 3))
         patches = windows[::PAPER_STRIDE, ::PAPER_STRIDE, 0]
         branches = self._route(patches, dial)
-        scale = self.upscaler.scale
+        scale = self.upscaler.model.scale
         side, stride = PAPER_PATCH * scale, PAPER_STRIDE * scale
         height, width = ((count - 1) * stride + side for count in branches.shape)
         total = np.zeros((height, width, 3), np.uint16)

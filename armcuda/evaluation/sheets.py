@@ -32,7 +32,7 @@ def save_sheet(
     folder: Path, example: Example, protocol: Protocol, inputs: Inputs, dials: Sequence[Dial]
 ) -> None:
     """A row for each crop: Lanczos, each setting, the teacher if there is one, and the truth."""
-    scale = protocol.upscaler.scale
+    scale = protocol.upscaler.model.scale
     pair = next(replace(inputs, teacher=None).of(example, scale))
     columns = {
         "Lanczos": resize(

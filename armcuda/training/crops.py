@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +46,8 @@ class CropSource:
         recipe, scale = self._recipe, self._scale
         if rng.random() < recipe.graphics:
             drawn = Example("drawn", draw_graphics(recipe.patch, scale, rng), None)
-            return self._inputs.pair(drawn, scale, rng, reduce_by_area)
+            # Their truth is crisper than any teacher's result, and can be learned.
+            return replace(self._inputs, teacher=None).pair(drawn, scale, rng, reduce_by_area)
         candidates = [self._cut(rng) for _ in range(recipe.candidates)]
         truth, small = max(candidates, key=lambda pair: detail(pair[0]))
         turn = int(rng.integers(8))

@@ -42,23 +42,26 @@ def _shipped(source: str, scale: int) -> tuple[str, int] | None:
 
 @torch.no_grad()
 def warm_start(supernet: Supernet, donor: Graph, weights: Mapping[str, NDArray[np.float32]]) -> int:
-    """Copies what overlaps of each same-named tensor, and returns how many were copied.
-
-    A layer that enlarges by another factor keeps its fresh weights.
-    """
-    factors = {layer.name: layer.upscale for layer in donor.layers}
-    alike = {each.name for each in supernet.graph.layers if factors.get(each.name) == each.upscale}
+    """Copies what overlaps of each same-named tensor, and returns how many were copied."""
+    theirs = {layer.name: layer for layer in donor.layers}
+    ours = {layer.name: layer for layer in supernet.graph.layers}
     copied = 0
     for name, tensor in supernet.named_weights().items():
-        given = weights.get(name)
-        if (
-            name.split(".")[0] in alike
-            and given is not None
-            and given.shape[2:] == tensor.shape[2:]
-        ):
-            overlap = tuple(
-                slice(min(sizes)) for sizes in zip(given.shape, tensor.shape, strict=True)
-            )
-            tensor[overlap] = torch.tensor(given[overlap])
-            copied += 1
+        if name not in weights or weights[name].shape[2:] != tensor.shape[2:]:
+            continue
+        given, layer_name = torch.tensor(weights[name]), name.rpartition(".")[0]
+        old, new = theirs[layer_name], ours[layer_name]
+        if old.upscale != new.upscale and not name.endswith(".slope"):
+            if old.transposed or new.transposed:
+                continue
+            given = _fold(given, old.upscale, new.upscale)
+        overlap = tuple(slice(min(sizes)) for sizes in zip(given.shape, tensor.shape, strict=True))
+        tensor[overlap] = given[overlap]
+        copied += 1
     return copied
+
+
+def _fold(weight: torch.Tensor, old: int, new: int) -> torch.Tensor:
+    """For a shuffle by `new`: each sub-pixel is the mean of the old ones that it covers."""
+    fine = weight.unflatten(0, (-1, old, old)).repeat_interleave(new, 1).repeat_interleave(new, 2)
+    return fine.unflatten(2, (new, old)).unflatten(1, (new, old)).mean((2, 4)).flatten(0, 2)

@@ -22,6 +22,7 @@ from armcuda.data.reduction import reduce_bicubic
 from armcuda.inference.engine import ByPatch
 from armcuda.models.model import Model
 from armcuda.models.tables import SCORE_UNIT
+from armcuda.networks.backbones import backbone_graph
 from armcuda.training.checkpoint import Checkpoint
 
 
@@ -192,3 +193,23 @@ def test_the_measured_context_keeps_carns_promise_on_another_picture(photos):
         picture, lambda *_: ByPatch(np.pad(np.full((1, 1), 3, np.uint8), 1)), None, False
     )
     assert psnr(alone[136:248, 136:248], whole[136:248, 136:248]) > 65
+
+
+def test_a_model_made_for_looks_is_held_against_its_own_result(calibrated, photos, tmp_path):
+    plain = Upscaler("plain", 2).model
+    loud = plain.weights | {"last.weight": 3 * plain.weights["last.weight"]}
+    source = tmp_path / "foreign.safetensors"
+    Model(backbone_graph("plain", 2, (32,)), loud, plain.context).save(source)
+    by_truth = calibrated("--target", "truth", "--patch", 16, source=source)
+    model = calibrated("--patch", 16, source=source)
+    assert model.training["calibration"]["target"] == "widest"
+    assert (np.diff(model.tables.quality["mse"], axis=0) >= 0).all()
+
+    upscaler, small = Upscaler(model), reduce_bicubic(next(iter(PictureFolder(photos, 2))).truth, 2)
+    assert Upscaler(by_truth).plan(small).cost < 0.3 < upscaler.plan(small).cost
+    full = upscaler(small, branch=1)
+    nearness = [psnr(upscaler(small, budget=budget), full) for budget in (0, 0.3, 0.7)]
+    assert (np.diff(nearness) > 1).all() and psnr(upscaler(small), full) > 45
+
+    tables = calibrated("--damage", "heavy", source=source).tables
+    assert tables.branch_of_bin("mse", tables.default_eta["mse"], model.costs).all()

@@ -13,6 +13,7 @@ from training.picture_sets import photograph, refuse, save, succeed
 
 from armcuda import Upscaler
 from armcuda.calibration.machine import Machine
+from armcuda.data.codecs import compress_jpeg
 from armcuda.data.folders import PictureFolder
 from armcuda.data.reduction import reduce_bicubic
 from armcuda.evaluation.protocols import PaperPatches
@@ -143,3 +144,32 @@ def test_a_checkpoint_runs_by_branch_only(capsys, photos, checkpoint):
 )
 def test_bad_options_name_their_cause(capsys, photos, model, options, cause):
     assert cause in refuse(capsys, "eval", photos, "--model", model, *options.split())
+
+
+def test_a_sheet_shows_lanczos_each_width_the_teacher_and_the_truth(capsys, model, tmp_path):
+    truth = photograph(0, 60, 60)
+    save(tmp_path / "data/deep/a.png", truth)
+    options = ("--model", model, "--teacher", model, "--jpeg", 50, "--save", tmp_path / "sheets")
+    succeed(capsys, "eval", tmp_path / "data", *options)
+    sheet = np.asarray(Image.open(tmp_path / "sheets/deep/a.png.sheet.png"))[-60:]
+    small, upscaler = compress_jpeg(reduce_bicubic(truth, 2), 50), Upscaler(model)
+    lanczos = Image.fromarray(small).resize((60, 60), Image.Resampling.LANCZOS)
+    widths = [upscaler(small, branch=branch) for branch in (1, 2, 3)]
+    columns = [lanczos, *widths, upscaler(small), widths[-1], truth]
+    assert sheet.shape[1] == 64 * len(columns) - 4
+    for index, wanted in enumerate(columns):
+        assert np.array_equal(sheet[:, 64 * index :][:, :60], wanted)
+
+
+def test_no_output_replaces_an_input(capsys, model, tmp_path):
+    data, out = tmp_path / "data", tmp_path / "out.safetensors"
+    pictures = [save(data / name, photograph()) for name in ("a.png", "a.png.sheet.png")]
+    before = [path.read_bytes() for path in pictures]
+    for words in (
+        ("calibrate", model, data, "-o", out, "--plot", tmp_path / "new/../data/a.png"),
+        ("calibrate", "plain", data, "--teacher", model, "-o", model),
+        ("eval", data, "--model", model, "--plot", pictures[0]),
+        ("eval", data, "--model", model, "--save", data),
+    ):
+        assert "is an input" in refuse(capsys, *words)
+    assert [path.read_bytes() for path in pictures] == before and not out.exists()

@@ -12,6 +12,7 @@ from support import ROOT, largest_difference, random_model
 from training.picture_sets import command, photograph, picture_folder, refuse, save, succeed
 
 from armcuda import Upscaler
+from armcuda.atomic import sole_use_of
 from armcuda.models.container import write_container
 from armcuda.models.model import Model
 from armcuda.training import run
@@ -235,3 +236,34 @@ def test_training_on_a_gpu_is_mixed_and_repeats(train, tmp_path, capsys, options
         succeed(capsys, *train, "-o", tmp_path / name, "--device", "cuda", *options)
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
     assert Model.load(tmp_path / "a/model.safetensors").training["precision"] != "fp32"
+
+
+def test_two_runs_cannot_share_a_folder(train, tmp_path, capsys):
+    with sole_use_of(tmp_path / "run"):
+        assert "another run is writing" in refuse(capsys, *train)
+    assert not contents(tmp_path / "run")
+
+
+def test_a_full_disk_is_named(train, tmp_path, capsys):
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, usual[1]))
+    try:
+        message = refuse(capsys, *train)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert "too large" in message and str(tmp_path / "run") in message
+
+
+def test_a_run_begun_by_version_0_1_0_resumes(train, tmp_path, capsys):
+    """It stopped after 2 of its 4 steps, on the pictures that `train` makes."""
+    path = tmp_path / "run/checkpoint.safetensors"
+    path.parent.mkdir()
+    path.write_bytes((ROOT / "python_tests/training/checkpoint-0.1.0.safetensors").read_bytes())
+    old = Checkpoint.load(path)
+    out = succeed(capsys, *train, "--scale", 2, "--degrade")
+    new = Checkpoint.load(path)
+    assert (old.steps_done, new.steps_done, new.history[0]) == (2, 4, old.history[0])
+    assert 0 < largest_difference(old.weights["last.weight"], new.weights["last.weight"]) < 0.01
+    assert "step 4:" in out
+    assert_runs_natively(tmp_path / "run/model.safetensors")

@@ -185,7 +185,17 @@ def test_a_warm_start_takes_the_body_from_another_scale_and_width():
     weights = supernet.export_weights()
     assert np.array_equal(weights["inner3.weight"][:8, :8], given["inner3.weight"])
     assert np.array_equal(weights["inner3.weight"][8:], fresh["inner3.weight"][8:])
-    assert np.array_equal(weights["last.weight"], fresh["last.weight"])
+
+
+@pytest.mark.parametrize("scale", [2, 3])
+def test_a_warm_start_at_another_scale_adds_the_same_detail_reduced(scale):
+    graph, image = backbone_graph("plain", 4, (8,)), torch.rand(1, 3, 9, 11)
+    given = random_weights(graph)
+    donor, supernet = Supernet(graph, given), Supernet(backbone_graph("plain", scale, (8,)))
+    warm_start(supernet, graph, given)
+    theirs, ours = (net(image) - net(image, 0) for net in (donor, supernet))
+    wanted = torch.nn.functional.avg_pool2d(torch.kron(theirs, torch.ones(scale, scale)), 4)
+    assert wanted.std() > 1e-3 and torch.allclose(ours, wanted, atol=1e-5)
 
 
 def test_contrast_enlarges_only_the_first_layers_steps(new_trainer):
