@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import copy_context
 from dataclasses import replace
 from pathlib import Path
@@ -113,8 +113,7 @@ class Batch:
         self.listing.make_folder(job.target.parent)
         with self._report.progress(task.frames, "frame") as advance:
             enlarger = Enlarger(self._models, task.content, advance)
-            prepared = getattr(task, "prepared", lambda *_: nullcontext(True))
-            with prepared(job.target, self._key(job), enlarger) as ours:
+            with task.prepared(job.target, self._key(job), enlarger) as ours:
                 if not ours:
                     return False
                 with self._output(job, job.target, version) as partial:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -22,6 +23,9 @@ class Task(Protocol):
     notes: list[str]  # what the result lacks; running may add more
     remark: str  # what is done besides enlarging, or ""
 
+    def prepared(self, target: Path, key: str, enlarger: Enlarger) -> AbstractContextManager[bool]:
+        """Does the work that outlasts a kill. Gives False if another process wrote the result."""
+
     def run(self, target: Path | BinaryIO, enlarger: Enlarger) -> None: ...
 
 
@@ -38,9 +42,7 @@ def open_task(source: Path | bytes, kind: str, wanted: str, models: Models) -> T
 def open_video(source: Path | BinaryIO, wanted: str, models: Models) -> Task:
     from armcuda.files.video.task import VideoTask
 
-    task = VideoTask(source, wanted, models.settings, models.scales)  # type: ignore[arg-type]
-    task.content, task.remark = Content.LOSSY_MOTION, ""  # type: ignore[attr-defined]
-    return task  # type: ignore[return-value]
+    return VideoTask(source, wanted, models)
 
 
 def announce(task: Task, source: Path, target: Path, models: Models, report: Report) -> None:

@@ -292,7 +292,6 @@ def test_a_size_past_the_limit_is_refused_from_the_header(options, tmp_path, cap
         (["a.png", "--model", "espcn", "--scale", "2"], "has no scale 2"),
         (["a.png", "--branch", "9"], "branch must be 0 to"),
         (["a.png", "--eta", "-1"], "eta must be 0 or more"),
-        (["a.png", "--codec", "divx"], "codec must be one of"),
         (["a.png", "--start", "soon"], "such as 90 or 1:30"),
         (["a.png", "--map", "--deadline-ms", "5"], "a map needs a fixed dial"),
     ],

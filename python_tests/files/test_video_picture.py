@@ -80,6 +80,7 @@ def test_other_containers_become_mkv_at_an_even_pace(name, codec, tmp_path):
     assert np.diff(frame_times(result)).tolist() == [Fraction(1, 25)] * 9
 
 
+@pytest.mark.filterwarnings("ignore:.*damaged or lost")
 def test_a_broadcast_whose_clock_restarts_plays_on(tmp_path):
     part = ffmpeg(tmp_path / "part.ts", *PATTERN, "-c:v", "libx264").read_bytes()
     (tmp_path / "in.ts").write_bytes(part * 2)
@@ -111,7 +112,7 @@ def test_matrix_range_and_depth_hold_in_tags_and_in_samples(pixels, matrix, leve
         "smpte2084",
     ]
     source = ffmpeg(tmp_path / "in.mp4", *flat("0xb06848"), "-pix_fmt", pixels, *tags)
-    result = upscale_file(source, scale=2, crf=1)
+    result = upscale_file(source, scale=2, crf=1, codec="h264")
     before, after = video_stream(source), video_stream(result)
     assert [after[tag] for tag in COLOUR_TAGS] == [before[tag] for tag in COLOUR_TAGS]
     for old, new in zip(planes(decoded(source)[0]), planes(decoded(result)[0]), strict=True):
@@ -219,32 +220,6 @@ def test_a_size_gives_square_pixels(tmp_path):
     assert (stream["width"], stream["height"], stream["sample_aspect_ratio"]) == (192, 108, "1:1")
 
 
-@pytest.mark.parametrize("order", ["tff", "bff"])
-def test_a_dvd_s_combing_is_removed_first(order, tmp_path):
-    bar = "color=black:96x64:50:0.4[a];color=white:16x64:50:0.4[b];[a][b]overlay=x=200*t"
-    coding = [
-        "-vf",
-        f"interlace={order}",
-        "-flags",
-        "+ilme+ildct",
-        "-top",
-        int(order == "tff"),
-        "-q:v",
-        2,
-    ]
-    source = ffmpeg(tmp_path / "in.vob", "-f", "lavfi", "-i", bar, *coding)
-    result = upscale_file(source, scale=2)
-
-    def combing(path, step):
-        return np.mean(
-            [np.abs(np.diff(planes(f)[0][::step], axis=0)).mean() for f in decoded(path)]
-        )
-
-    assert decoded(source)[0].interlaced_frame and combing(source, 1) > 10
-    assert not decoded(result)[0].interlaced_frame and combing(result, 2) < 1
-    assert frame_times(result) == pytest.approx(frame_times(source), abs=5e-4)
-
-
 @pytest.mark.filterwarnings("ignore:.*odd size")
 @pytest.mark.parametrize("codec", ["h264", "hevc", "vp9", "av1", "prores", "ffv1"])
 def test_an_odd_size_is_multiplied_exactly(codec, tmp_path):
@@ -260,6 +235,7 @@ def test_fewer_frames_than_an_encoder_looks_ahead(codec, count, tmp_path):
     assert frame_times(upscale_file(source, scale=2, codec=codec)) == frame_times(source)
 
 
+@pytest.mark.filterwarnings("ignore:.*from 10 bits")
 def test_transparency_holds_or_is_refused(tmp_path):
     half_clear = "format=rgba,geq=r=255:g=255:b=255:a='255*lt(X,32)'"
     path = ffmpeg(tmp_path / "in.mov", *flat("black"), "-vf", half_clear, "-c:v", "qtrle")

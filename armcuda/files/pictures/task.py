@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
@@ -69,6 +69,9 @@ class PictureTask:
         self.frames: int | None = len(picture.pages)
         largest = max(replace(p.result, size=p.sizing.enlarged).most_bytes for p in self._plans)
         self.memory: int | None = largest * min(self.frames, 4)
+
+    def prepared(self, target: Path, key: str, enlarger: Enlarger) -> nullcontext[bool]:
+        return nullcontext(True)
 
     def run(self, target: Path | BinaryIO, enlarger: Enlarger) -> None:
         """An open file gets the whole result or nothing, and need not seek."""

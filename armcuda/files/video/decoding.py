@@ -1,170 +1,162 @@
-"""A video's frames, progressive and timed, among the packets of its other tracks."""
+"""A video's frames, each with a time, and the damage that decoding them brings to light."""
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import suppress
 from fractions import Fraction
-from typing import Any
 
 import av
-from av.format import Flags
 
-from armcuda.files.video.source import Container, Frame, Packet, Source, decoder_for, is_cover
-from armcuda.files.video.timeline import SteadyClock, Window
+from armcuda.files.video.source import Container, Frame, Packet, Pipe, Source, damaged, decoder_for
+from armcuda.files.video.survey import Survey
+from armcuda.files.video.timeline import Demuxer, Window
 
-# How far tracks may lie apart in a file, and how far apart a broadcast's key frames may be.
-_INTERLEAVING, _BROADCAST_GROUP = 2, 10  # seconds
+_CONTEXT = 1  # seconds around a frame that the handling of fields may look at
+_LARGEST_EMPTY_PACKET = 16  # bytes; MPEG-4 says "no new frame" with a packet this small
 
 
-class Reader:
-    """Yields frames and packets, with the times that they have in the result."""
+class Decoder:
+    """One pass over the video. Frames keep the file's own times."""
 
     def __init__(
-        self, container: Container, source: Source, copied: set[int], window: Window
+        self, container: Container, source: Source, survey: Survey, window: Window
     ) -> None:
-        self._container, self._source, self._window = container, source, window
-        self._stream = container.streams[source.index]
-        self._streams = [self._stream, *(container.streams[index] for index in copied)]
-        self._decoder = decoder_for(self._stream)
-        self._decoder.thread_type = "AUTO"
-        self._broadcast = bool(container.format.flags & Flags.ts_discont.value)
-        self._deinterlacer = Deinterlacer(source.time_base)
-        self._last_pts: int | None = None
-        self._last_duration = 0
-        self._video_is_over = False
-        self.frames = self.glitches = 0
+        self._source, self._survey, self._window = source, survey, window
+        self._demuxer = Demuxer(container, source, window)
+        self._codec = decoder_for(container.streams[source.index])
+        self._codec.thread_type = "AUTO"
+        self._clock = FrameClock(source)
+        self._ledger = _FrameLedger()
+        self._first_wanted_packet = 0
+        self._wanted_from = window.origin if window.is_part else None
+        self._has_begun = False  # whether a frame has come since the last jump
+        self.glitches = 0
 
-    def __iter__(self) -> Iterator[Frame | Packet]:
-        clock, window = SteadyClock(), self._window
-        self._seek()
-        for packet in self._container.demux(self._streams):
-            if not packet.size:
+    def skip_to(self, time: Fraction) -> None:
+        """Frames before `time` are not needed. The later ones are exactly as without skipping."""
+        keys = self._survey.key_frames
+        passed = bisect_right(keys, (time - _CONTEXT) // self._source.time_base, key=lambda k: k[1])
+        # The last key frame is not enough: a stream may refresh its picture a strip at a time.
+        if passed >= 2:
+            self._first_wanted_packet, self._wanted_from = keys[passed - 2][0], time
+
+    def __iter__(self) -> Iterator[Frame]:
+        source, is_skipping, last = self._source, False, None
+        packets = (packet for packet in self._demuxer if packet.stream_index == source.index)
+        for number, packet in enumerate(packets):
+            last = packet
+            if number < self._first_wanted_packet:
+                if not is_skipping:
+                    yield from self._drained()
+                is_skipping = True
                 continue
-            if self._broadcast:
-                clock.correct(packet)
-            if packet.stream.index != self._source.index:
-                if self._place(packet):
-                    yield packet
-            elif not self._video_is_over:
-                yield from self._decoded(packet)
-            if self._video_is_over and (
-                len(self._streams) == 1
-                or window.is_after((packet.dts or 0) * packet.time_base - _INTERLEAVING)
-            ):
+            is_skipping = False
+            self._ledger.sent(packet, self._is_wanted(packet), self._survey.starts_at_key_frame)
+            yield from self._decoded(packet)
+            if self._window.is_after(self._clock.time - _CONTEXT):
                 break
-        yield from self._decoded(None)
-        yield from self._wanted(self._deinterlacer.flush())
+        yield from self._drained()
+        pipe = source.film if self._demuxer.to_the_end else None
+        if isinstance(pipe, Pipe) and last is not None and pipe.position > last.pos + last.size:
+            raise damaged("it ends in the middle of a frame")
 
-    def _seek(self) -> None:
-        margin = _BROADCAST_GROUP if self._broadcast else _INTERLEAVING
-        first = Fraction(self._container.start_time or 0, av.time_base)
-        start = self._window.start
-        if start is not None and start - margin > first and self._stream.start_time is not None:
-            with suppress(av.FFmpegError):  # without an index, it is read from its start
-                self._container.seek(int((start - margin) * av.time_base))
-
-    def _place(self, packet: Packet) -> bool:
-        """Moves a copied packet into the window, or says that it lies outside."""
-        window, unit = self._window, packet.time_base
-        if not window.is_part or is_cover(packet.stream):
-            return True
+    def _is_wanted(self, packet: Packet) -> bool:
         if packet.pts is None:
             return False
-        time = packet.pts * unit
-        if packet.stream.type == "subtitle" and packet.duration:
-            start, end = window.clip(time, time + packet.duration * unit)
-            packet.pts = packet.dts = round(start / unit)
-            packet.duration = max(round((end - start) / unit), 0)
-            return end > start
-        packet.pts -= window.shift(unit)
-        packet.dts = packet.pts if packet.dts is None else packet.dts - window.shift(unit)
-        return not window.is_before(time) and not window.is_after(time)
+        time = packet.pts * self._source.time_base
+        is_early = self._wanted_from is not None and time < self._wanted_from
+        return not is_early and not self._window.is_after(time)
+
+    def _drained(self) -> Iterator[Frame]:
+        yield from self._decoded(None)
+        if lost := self._ledger.lost():
+            self._report(f"{lost} of its frames cannot be decoded", lost)
+        self._codec.flush_buffers()
+        self._ledger, self._has_begun = _FrameLedger(), False
 
     def _decoded(self, packet: Packet | None) -> Iterator[Frame]:
         try:
-            frames = self._decoder.decode(packet)
-        except av.InvalidDataError:
+            frames = self._codec.decode(packet)
+        except av.FFmpegError as error:
+            if isinstance(error, MemoryError):
+                raise
             frames = []
-            self._glitch()
+            # Errors are usual before the first key frame. If frames are lost, the ledger knows.
+            is_at_start = self._demuxer.from_the_start and not self._first_wanted_packet
+            is_untimed = not self._survey.key_frames
+            if self._has_begun or (is_at_start and is_untimed and self._survey.starts_at_key_frame):
+                self._report(f"a frame near {self._clock} cannot be decoded")
         for frame in frames:
-            if frame.is_corrupt:
-                self._glitch()
-            self._time(frame)
-            yield from self._wanted(self._deinterlacer.push(frame))
-
-    def _glitch(self) -> None:
-        """Broadcasts and discs have them, and so has the start of a cut. Elsewhere it is damage."""
-        if self.frames and not self._broadcast:
-            raise ValueError(f"it is damaged (near frame {self.frames})")
-        self.glitches += bool(self.frames)
-
-    def _time(self, frame: Frame) -> None:
-        """Raw streams and AVI give some frames no time, or the same one."""
-        unit = self._source.time_base
-        pts = frame.best_effort_timestamp
-        if pts is None:
-            pts = 0 if self._last_pts is None else self._last_pts + self._last_duration
-        if self._last_pts is not None:
-            pts = max(pts, self._last_pts + 1)
-        period = max(round(1 / (self._source.rate * unit)), 1)
-        if not frame.duration or (frame.pts is None and abs(frame.duration - period) <= 1):
-            frame.duration = period  # a guessed duration is rounded down, and that would add up
-        frame.pts, frame.time_base = pts, unit
-        self._last_pts, self._last_duration = pts, frame.duration
-
-    def _wanted(self, frames: Iterator[Frame]) -> Iterator[Frame]:
-        unit = self._source.time_base
-        for frame in frames:
-            if self._window.is_after(frame.pts * unit):
-                self._video_is_over = True
-            elif not self._window.is_before(frame.pts * unit):
-                frame.pts -= self._window.shift(unit)
-                self.frames += 1
-                yield frame
-
-
-class Deinterlacer:
-    """One frame for each frame, at its own time. Those not flagged as interlaced pass untouched."""
-
-    def __init__(self, time_base: Fraction) -> None:
-        self._time_base = time_base
-        self._graph: Any = None
-        self._shape: tuple[object, ...] = ()
-        self._timings: list[tuple[int, int]] = []
-
-    def push(self, frame: Frame) -> Iterator[Frame]:
-        shape = frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range
-        if shape != self._shape:
-            yield from self.flush()
-            self._shape = shape
-        if self._graph is None and frame.interlaced_frame:
-            self._graph = graph = av.filter.Graph()
-            described = "video_size={}x{}:pix_fmt={}:colorspace={}:range={}".format(*shape)
-            graph.link_nodes(
-                graph.add("buffer", f"{described}:time_base={self._time_base}"),
-                graph.add("bwdif", "mode=send_frame:deint=interlaced"),
-                graph.add("buffersink"),
-            ).configure()
-        if self._graph is None:
+            self._ledger.received(frame)
+            self._clock.stamp(frame)
+            if frame.is_corrupt and (self._has_begun or self._survey.starts_at_key_frame):
+                self._report(f"the frame at {self._clock} is corrupt")
+            self._has_begun = self._has_begun or not frame.is_corrupt
             yield frame
-            return
-        self._timings.append((frame.pts, frame.duration))
-        self._graph.vpush(frame)
-        yield from self._ready()
 
-    def flush(self) -> Iterator[Frame]:
-        if self._graph is not None:
-            self._graph.vpush(None)
-            yield from self._ready()
-            self._graph = None
+    def _report(self, damage: str, frames: int = 1) -> None:
+        """In broadcasts and on discs, glitches are usual, and players go on."""
+        if not self._source.is_broadcast:
+            raise damaged(damage)
+        self.glitches += frames
 
-    def _ready(self) -> Iterator[Frame]:
-        while True:
-            try:
-                frame = self._graph.vpull()
-            except (av.BlockingIOError, av.EOFError):
-                return
-            # The filter counts time in fields.
-            (frame.pts, frame.duration), frame.time_base = self._timings.pop(0), self._time_base
-            yield frame
+
+class FrameClock:
+    """Raw streams and AVI give some frames no time, or the same one."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._period = max(round(1 / (source.rate * source.time_base)), 1)
+        self._last: int | None = None
+        self._next = 0
+
+    @property
+    def time(self) -> Fraction:
+        """Of the latest frame."""
+        return self._source.start if self._last is None else self._last * self._source.time_base
+
+    def __str__(self) -> str:
+        return f"{float(self.time - self._source.start):.1f} s"
+
+    def stamp(self, frame: Frame) -> None:
+        pts = self._next if frame.best_effort_timestamp is None else frame.best_effort_timestamp
+        if self._last is not None:
+            pts = max(pts, self._last + 1)
+        # A duration that FFmpeg guessed is rounded down, and that would add up.
+        is_guess = frame.pts is None and abs(frame.duration - self._period) <= 1
+        if is_guess or frame.duration <= 1:
+            frame.duration = self._period
+        frame.pts, frame.time_base = pts, self._source.time_base
+        self._last, self._next = pts, pts + frame.duration
+
+
+class _FrameLedger:
+    """Finds the frames that a decoder dropped without an error."""
+
+    def __init__(self) -> None:
+        self._awaited: set[int] = set()
+        self._balance = 0  # packets sent, less frames received
+        self._key_time: int | None = None
+        self._last_time: int | None = None
+
+    def sent(self, packet: Packet, is_wanted: bool, starts_at_key_frame: bool) -> None:
+        time = packet.pts
+        if packet.is_keyframe or (self._key_time is None and starts_at_key_frame):
+            self._key_time = time
+        # What is shown before its key frame needs earlier frames, which a cut may have removed.
+        is_decodable = time is not None and self._key_time is not None and time >= self._key_time
+        # VP8 times a frame that is never shown just after the one before.
+        is_hidden = packet.stream.name == "vp8" and self._last_time in (time, (time or 0) - 1)
+        self._last_time = time
+        if not packet.is_discard:
+            self._balance += 1
+            if is_wanted and is_decodable and not is_hidden and packet.size > _LARGEST_EMPTY_PACKET:
+                self._awaited.add(time)
+
+    def received(self, frame: Frame) -> None:
+        self._awaited.discard(frame.pts)
+        self._balance -= 2 if frame.interlaced_frame else 1  # each field may have a packet
+
+    def lost(self) -> int:
+        return max(min(len(self._awaited), self._balance), 0)

@@ -1,7 +1,8 @@
-"""What a video file holds, from its header and its first frame."""
+"""Opening a video, and what its header and its first frame say about it."""
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +10,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 from av.container import Flags
 from av.stream import Disposition
 
-from armcuda.files.settings import Size
+from armcuda.files.video import log
 
 # PyAV's annotations lack much of what its streams, frames and containers pass through to FFmpeg.
 Container = Any
@@ -23,41 +24,88 @@ Stream = Any
 Frame = Any
 Packet = Any
 
-RGB_MATRIX, BT709, UNSPECIFIED, RESERVED, BT470BG, SMPTE170M = 0, 1, 2, 3, 5, 6
-LIMITED, FULL = 1, 2
 _MOST_PROBED_PACKETS = 2000
 # A VOB lists no tracks: a subtitle track is found only when its first line comes.
 _DVD_PROBE = {"probesize": str(2**28), "analyzeduration": str(600 * av.time_base)}
+# FFmpeg also makes films of playlists, which name other files, of pictures and of text.
+_NOT_FILMS = re.compile(r"concat|hls|dash|imf|lavfi|vobsub|tty|image2\w*|\w+_pipe")
+_FORMATS = ",".join(name for name in av.formats_available if not _NOT_FILMS.fullmatch(name))
+_INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)  # of FFmpeg's AVFieldOrder
+
+
+class Pipe:
+    """A Y4M stream that can be opened again from its start, until the last reading begins."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self._kept = bytearray()
+        self._keeps = True
+        self.position = 0
+
+    def stop_keeping(self) -> None:
+        self._keeps = False
+
+    def read(self, count: int) -> bytes:
+        data = bytes(self._kept[self.position : self.position + count])
+        if not data:
+            data = self._stream.read(count)
+            if self._keeps:
+                self._kept += data
+        self.position += len(data)
+        return data
+
+
+Film = Path | Pipe
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Container]:
-    """Nothing but local files is opened, whatever the name looks like or a playlist says."""
-    options = {"protocol_whitelist": "file"} | (_DVD_PROBE if path.suffix.lower() == ".vob" else {})
-    with av.open(
-        f"file:{path.absolute()}", "r", container_options=options, metadata_errors="surrogateescape"
-    ) as container:
+def opened(film: Film) -> Iterator[Container]:
+    """Nothing but this file is opened, whatever its name or its content looks like."""
+    if isinstance(film, Pipe):
+        film.position = 0
+        container = av.open(film, "r", "yuv4mpegpipe")
+    else:
+        options = {"protocol_whitelist": "file", "format_whitelist": _FORMATS, "export_xmp": "1"}
+        container = av.open(
+            f"file:{film.absolute()}",
+            "r",
+            container_options=options | (_DVD_PROBE if film.suffix.lower() == ".vob" else {}),
+            metadata_errors="surrogateescape",
+        )
+    with container:
         # PyAV has FFmpeg guess missing timestamps, which goes wrong with H.264 in AVI.
         container.flags &= ~Flags.gen_pts.value  # type: ignore[operator]
         yield container
 
 
+def damaged(cause: str) -> ValueError:
+    return ValueError(f"it is damaged ({cause})")
+
+
+@contextmanager
+def explaining_read_errors() -> Iterator[None]:
+    try:
+        yield
+    except av.FFmpegError as error:
+        if isinstance(error, FileNotFoundError | PermissionError | MemoryError):
+            raise
+        cause = error.strerror or type(error).__name__
+        raise ValueError(f"it is damaged, or neither a picture nor a video ({cause})") from error
+
+
 @dataclass(frozen=True)
 class Source:
+    film: Film
     index: int  # of the video stream
     codec: str
-    size: Size
+    is_broadcast: bool  # an MPEG transport or program stream, as on television and discs
+    is_flagged_interlaced: bool
     aspect: Fraction  # of a pixel
+    crop: tuple[int, ...]  # what the container hides at the left, right, top and bottom
     rate: Fraction
     time_base: Fraction
+    start: Fraction  # in seconds, of the earliest track
     seconds: float | None
-    depth: int
-    chroma: str  # "420", "422", "444", or "rgb"
-    alpha: bool
-    matrix: int  # the one that it is read in
-    range: int
-    primaries: int
-    transfer: int
     side_data: dict[str, bytes]  # of the first frame, by the name of its type
     covers: dict[int, bytes]  # by stream
 
@@ -72,45 +120,27 @@ class Source:
         return matrix is not None and abs(matrix[1]) > abs(matrix[0])
 
 
-def describe(path: Path, container: Container) -> Source:
-    kind = container.format.name
-    if kind in ("tty", "image2") or kind.endswith("_pipe"):
-        raise ValueError("it is neither a video nor a picture in a known format")
-    if _declared_length(path) > path.stat().st_size:
-        raise ValueError("it is damaged (it is cut short)")
-    stream = main_stream(container)
+def describe(film: Film, container: Container) -> tuple[Source, Frame]:
+    """With the first frame."""
+    stream = _main_stream(container)
     frame, covers = _first_frame(container, stream)
-    pixel = frame.format
-    rgb = pixel.is_rgb or pixel.has_palette
-    size = frame.width, frame.height
-    return Source(
+    source = Source(
+        film=film,
         index=stream.index,
         codec=stream.codec_context.codec.canonical_name,
-        size=size,
+        is_broadcast=container.format.name in ("mpegts", "mpeg", "wtv"),
+        is_flagged_interlaced=frame.interlaced_frame
+        or stream.codec_context.field_order in _INTERLACED_FIELD_ORDERS,
         aspect=stream.sample_aspect_ratio or Fraction(1),
+        crop=_crop(container, stream),
         rate=stream.guessed_rate or stream.average_rate or Fraction(25),
         time_base=stream.time_base,
-        seconds=container.duration and container.duration / av.time_base,
-        depth=8 if pixel.has_palette else max(8, *(part.bits for part in pixel.components)),
-        chroma="rgb" if rgb else _chroma(pixel),
-        alpha=not pixel.has_palette and any(part.is_alpha for part in pixel.components),
-        matrix=BT709 if rgb else _matrix(frame.colorspace, size),
-        range=FULL if frame.color_range == FULL and not rgb else LIMITED,
-        primaries=frame.color_primaries or UNSPECIFIED,
-        transfer=frame.color_trc or UNSPECIFIED,
+        start=Fraction(container.start_time or 0, av.time_base),
+        seconds=container.duration / av.time_base if container.duration else None,
         side_data={kind.name: bytes(frame.side_data[kind]) for kind in frame.side_data},
         covers=covers,
     )
-
-
-def main_stream(container: Container) -> Stream:
-    moving = [each for each in container.streams.video if not is_cover(each)]
-    if not moving:
-        raise ValueError("it has no video")
-    if moving[0].codec_context is None:
-        raise ValueError("PyAV has no decoder for its video")
-    best = container.streams.best("video")
-    return next((each for each in moving if each.index == best.index), moving[0])
+    return source, frame
 
 
 def is_cover(stream: Stream) -> bool:
@@ -123,6 +153,16 @@ def decoder_for(stream: Stream) -> Any:
     if libvpx and tags.get("alpha_mode") == "1":  # FFmpeg's own decoders ignore WebM's alpha
         return av.CodecContext.create(libvpx, "r")
     return stream.codec_context
+
+
+def _main_stream(container: Container) -> Stream:
+    moving = [each for each in container.streams.video if not is_cover(each)]
+    if not moving:
+        raise ValueError("it has no video")
+    if moving[0].codec_context is None:
+        raise ValueError("PyAV has no decoder for its video")
+    best = container.streams.best("video")
+    return next((each for each in moving if each.index == best.index), moving[0])
 
 
 def _first_frame(container: Container, stream: Stream) -> tuple[Frame, dict[int, bytes]]:
@@ -139,43 +179,13 @@ def _first_frame(container: Container, stream: Stream) -> tuple[Frame, dict[int,
                 return frame, covers
         except av.InvalidDataError:  # a recording can start in the middle of a group of pictures
             continue
-    raise ValueError("it is damaged (no frame can be decoded)")
+    raise damaged("no frame can be decoded")
 
 
-def _chroma(pixel: Any) -> str:
-    if len(pixel.components) < 3 or pixel.chroma_height(16) < 16 > pixel.chroma_width(16):
-        return "420"
-    return {16: "444", 8: "422"}.get(pixel.chroma_width(16), "420")
-
-
-def _matrix(tagged: int, size: Size) -> int:
-    """Without a tag, what players guess from the size."""
-    if tagged not in (RGB_MATRIX, UNSPECIFIED, RESERVED):
-        return tagged
-    if size[0] >= 1280 or size[1] > 576:
-        return BT709
-    return BT470BG if size[1] in (288, 576) else SMPTE170M
-
-
-def _declared_length(path: Path) -> int:
-    """How long the container says that it is, or 0. FFmpeg ends a cut file without an error."""
-    with path.open("rb") as file:
-        head = file.read(256)
-        if head[:4] == b"RIFF":
-            declared = int.from_bytes(head[4:8], "little")
-            return declared if declared < 2**32 - 1 else 0
-        if head[:4] == b"\x1a\x45\xdf\xa3" and (at := head.find(b"\x18\x53\x80\x67") + 4) > 4:
-            width = 9 - head[at].bit_length()
-            unknown = 2 ** (7 * width) - 1
-            declared = int.from_bytes(head[at : at + width]) & unknown
-            return at + width + declared if declared != unknown else 0
-        at = 0
-        while head[4:8] in (b"ftyp", b"moov", b"moof", b"mdat", b"free", b"wide", b"uuid"):
-            size = int.from_bytes(head[:4])
-            size = int.from_bytes(head[8:16]) if size == 1 else size
-            if size < 8:
-                break
-            at += size
-            file.seek(min(at, 2**62))
-            head = file.read(16)
-        return at
+def _crop(container: Container, stream: Stream) -> tuple[int, ...]:
+    """MOV's clean aperture, or Matroska's PixelCrop."""
+    with log.captured():
+        listing = container.dumps_format()
+    own_lines = rf"^  Stream #0:{stream.index}\b.*\n(?:    .*\n)*?"
+    found = re.search(own_lines + r" {6}Frame Cropping: (\d+)/(\d+)/(\d+)/(\d+)$", listing, re.M)
+    return tuple(map(int, found.groups())) if found else (0, 0, 0, 0)

@@ -1,138 +1,136 @@
-"""The result's container, with its encoder and its copied tracks."""
+"""The result's container: the encoded video, among the input's other tracks."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
+import heapq
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from fractions import Fraction
+from operator import itemgetter
 from pathlib import Path
 
 import av
 
-from armcuda.files.settings import Size
-from armcuda.files.video import tracks
-from armcuda.files.video.colour import Converter
-from armcuda.files.video.encoders import CODECS
-from armcuda.files.video.source import Container, Frame, Packet, Source, Stream, is_cover
-from armcuda.files.video.timeline import Window
+from armcuda.files.video import tags, timecode
+from armcuda.files.video.encoding import Coded, Encoding
+from armcuda.files.video.source import Container, Packet, Source, Stream, is_cover, opened
+from armcuda.files.video.timeline import Demuxer, Window
+from armcuda.files.video.tracks import MUXERS, Track, TrackCopier, set_side_data
 
-
-@dataclass(frozen=True)
-class Encoding:
-    container: str
-    codec: str
-    pixel_format: str
-    options: dict[str, str]
-    size: Size
-    aspect: Fraction
-    threads: int | None
-    copied: frozenset[int]  # the other streams
-
-
-@contextmanager
-def created(path: Path, name: str, original: Container, time_base: Fraction) -> Iterator[Container]:
-    # By default a muxer moves every track so that the sound's lead-in starts at zero.
-    options = {"avoid_negative_ts": "disabled"}
-    if name in ("mp4", "mov"):
-        options["movflags"] = "+faststart"
-        if tracks.needs_free_form_tags(original):
-            options["movflags"] += "+use_metadata_tags"
-        # A late start is counted in the movie's ticks, which by default are milliseconds.
-        options["movie_timescale"] = str(time_base.denominator * -(-1000 // time_base.denominator))
-    output = av.open(
-        f"file:{path.absolute()}",
-        "w",
-        tracks.MUXERS[name],
-        container_options=options,
-        metadata_errors="surrogateescape",
-    )
-    output.metadata.update(tracks.container_tags(original))
-    try:
-        yield output
-    except BaseException:
-        with suppress(av.FFmpegError):
-            output.close()
-        raise
-    output.close()
+_Timed = tuple[float, Packet]  # with its place in the file, in seconds
 
 
 class Writer:
     def __init__(
-        self,
-        output: Container,
-        original: Container,
-        source: Source,
-        encoding: Encoding,
-        converter: Converter,
-        window: Window,
+        self, source: Source, window: Window, encoding: Encoding, copied: dict[int, str]
     ) -> None:
-        self._output, self._source = output, source
-        self._frames = 0
-        self._durations: dict[int, int] = {}
-        self._tracks: dict[int, tracks.Track] = {}
+        """`copied` has the codec of each other stream to keep, by its index."""
+        self._source, self._window, self._encoding, self._copied = source, window, encoding, copied
+        self._copiers: dict[int, TrackCopier] = {}
+
+    @property
+    def glitches(self) -> int:
+        return sum(copier.glitches for copier in self._copiers.values())
+
+    def write(self, path: Path, frames: Iterable[Coded]) -> None:
+        with opened(self._source.film) as original, self._created(path, original) as output:
+            video = self._add_streams(original, output)
+            output.set_chapters(tags.chapters(original, self._window))
+            output.start_encoding()
+            tracks = self._video_packets(frames, video), self._other_packets(original)
+            for _, packet in heapq.merge(*tracks, key=itemgetter(0)):
+                output.mux(packet)
+
+    @contextmanager
+    def _created(self, path: Path, original: Container) -> Iterator[Container]:
+        # By default a muxer moves every track so that the sound's lead-in starts at zero.
+        options = {"avoid_negative_ts": "disabled"}
+        if self._encoding.container in ("mp4", "mov"):
+            options["movflags"] = "+faststart"
+            if tags.needs_free_form_tags(original):
+                options["movflags"] += "+use_metadata_tags"
+            # A late start is counted in the movie's ticks, which by default are milliseconds.
+            ticks = self._encoding.time_base.denominator
+            options["movie_timescale"] = str(ticks * math.ceil(1000 / ticks))
+        output = av.open(
+            f"file:{path.absolute()}",
+            "w",
+            MUXERS[self._encoding.container],
+            container_options=options,
+            metadata_errors="surrogateescape",
+        )
+        output.metadata.update(self._with_moved_timecode(tags.container_tags(original)))
+        try:
+            yield output
+        except BaseException:
+            with suppress(av.FFmpegError):
+                output.close()
+            raise
+        output.close()
+
+    def _add_streams(self, original: Container, output: Container) -> Stream:
+        """Returns the video's."""
+        source, container = self._source, self._encoding.container
         # Attachments go last, where Matroska has them.
         for stream in sorted(original.streams, key=lambda s: s.type == "attachment" or is_cover(s)):
             if stream.index == source.index:
-                self._video = self._add_video(stream, encoding)
-                converter.tag(self._video.codec_context)
-            elif stream.index not in encoding.copied:
+                video = self._add_video(stream, output)
+            elif stream.index not in self._copied:
                 continue
-            elif is_cover(stream) and encoding.container == "mkv":
-                tracks.attach_cover(stream, source.covers[stream.index], output)
+            elif is_cover(stream) and container == "mkv":
+                tags.attach_cover(stream, source.covers[stream.index], output)
             else:
-                self._tracks[stream.index] = tracks.Track(stream, output)
-        output.set_chapters(tracks.chapters(original, window))
-        output.start_encoding()
+                track = Track(stream, self._copied[stream.index])
+                self._copiers[stream.index] = TrackCopier(
+                    track, output, container, self._window, source.is_broadcast
+                )
+        return video
 
-    @property
-    def copied(self) -> set[int]:
-        return set(self._tracks)
-
-    def copy(self, packet: Packet) -> None:
-        self._output.mux(list(self._tracks[packet.stream.index].packets(packet)))
-
-    def encode(self, frame: Frame, pts: int, duration: int) -> None:
-        frame.pts, frame.time_base = pts, self._source.time_base
-        self._durations[pts] = duration
-        self._frames += 1
-        self._mux(self._video.encode(frame))
-
-    def finish(self) -> None:
-        packets = self._video.encode(None)
-        if self._frames <= 2:  # too few to reorder, and x265 then leaves their dts uninitialised
-            for packet in packets:
-                packet.dts = packet.pts
-        self._mux(packets)
-
-    def _mux(self, packets: list[Packet]) -> None:
-        for packet in packets:
-            packet.duration = self._durations.pop(packet.pts, packet.duration)
-        self._output.mux(packets)
-
-    def _add_video(self, original: Stream, encoding: Encoding) -> Stream:
-        source = self._source
-        os.environ.setdefault("SVT_LOG", "0")  # its banner can be silenced in no other way
-        stream = self._output.add_stream(
-            CODECS[encoding.codec].encoder,
-            source.rate,
-            encoding.options,
-            time_base=source.time_base,  # or a variable rate collapses
-            width=encoding.size[0],
-            height=encoding.size[1],
-            pix_fmt=encoding.pixel_format,
-        )
-        encoder = stream.codec_context
-        encoder.sample_aspect_ratio = encoding.aspect
-        encoder.thread_type, encoder.thread_count = "AUTO", encoding.threads or 0
-        if encoding.codec == "hevc" and encoding.container != "mkv":
-            encoder.codec_tag = "hvc1"  # the one that Apple's players take
-        if matrix := source.display_matrix:
+    def _add_video(self, original: Stream, output: Container) -> Stream:
+        encoding = self._encoding
+        stream = encoding.add_stream(output)
+        if matrix := self._source.display_matrix:
             # Its translation counted the old pixels; players place the picture themselves.
             stream.set_display_matrix([*matrix[:6], 0, 0, matrix[8]])
-        stream.metadata.update(tracks.video_tags(original))
-        if source.alpha and encoding.codec == "vp9":
+        stream.metadata.update(self._with_moved_timecode(tags.video_tags(original)))
+        if encoding.format.sampling.alpha and encoding.encoder.standard in ("vp8", "vp9"):
             stream.metadata["alpha_mode"] = "1"
         stream.disposition = original.disposition
         return stream
+
+    def _with_moved_timecode(self, found: dict[str, str]) -> dict[str, str]:
+        source, window = self._source, self._window
+        skipped = (window.origin - source.start) * window.is_part
+        return found | {
+            name: timecode.moved(value, skipped, source.rate, self._encoding.rate)
+            for name, value in found.items()
+            if name.lower() == "timecode"
+        }
+
+    def _video_packets(self, frames: Iterable[Coded], stream: Stream) -> Iterator[_Timed]:
+        """Decoding times are worked out here, so that they run on from piece to piece."""
+        unit, coming = self._encoding.time_base, []
+        for number, frame in enumerate(frames):
+            if number == 0:
+                step = max(round(1 / (self._encoding.rate * unit)), 1)
+                coming = [frame.pts - step * ahead for ahead in range(frame.delay, 0, -1)]
+            packet = av.Packet(frame.data)
+            packet.stream, packet.time_base, packet.is_keyframe = stream, unit, frame.is_key
+            packet.pts, packet.duration = frame.pts, frame.duration
+            packet.dts = heapq.heappushpop(coming, frame.pts)
+            for kind, data in frame.side_data:
+                set_side_data(packet, kind, data)
+            yield float(packet.dts * unit), packet
+
+    def _other_packets(self, original: Container) -> Iterator[_Timed]:
+        """Each keeps its place among the video's packets, whatever its own time."""
+        if not self._copiers:
+            return
+        place = -math.inf
+        for packet in Demuxer(original, self._source, self._window):
+            if copier := self._copiers.get(packet.stream_index):
+                yield from ((place, copied) for copied in copier.copy(packet))
+            elif packet.stream_index == self._source.index and packet.dts is not None:
+                place = float(packet.dts * packet.time_base - self._window.origin)
+        for copier in self._copiers.values():
+            yield from ((place, copied) for copied in copier.copy(None))

@@ -1,0 +1,177 @@
+"""The frames that the network gets: decoded, whole, cropped, of one format, and filtered."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
+from itertools import chain, groupby
+
+import av
+
+from armcuda.files.settings import Settings
+from armcuda.files.video import log
+from armcuda.files.video.cadence import find_cadence
+from armcuda.files.video.decoding import Decoder
+from armcuda.files.video.fields import FieldHandler
+from armcuda.files.video.filtering import Filters
+from armcuda.files.video.pixels import FrameFormat, conversion, hidden_facts
+from armcuda.files.video.source import Frame, Pipe, Source, opened
+from armcuda.files.video.survey import Survey
+from armcuda.files.video.timeline import Window
+from armcuda.inference.sizing import Size, show_size
+
+
+class Frames:
+    """Can be read many times, always with the same frames. Their times are the result's."""
+
+    def __init__(
+        self, source: Source, first: Frame, survey: Survey, window: Window, settings: Settings
+    ) -> None:
+        self._source, self._survey, self._window = source, survey, window
+        self._threads = settings.threads
+        self._first_size = first.width, first.height
+        self._unfiltered = replace(
+            FrameFormat.of(first, source.aspect), size=self._cropped(self._first_size)
+        )
+        first_time = (first.best_effort_timestamp or 0) * source.time_base
+        self.cadence = find_cadence(source, first, settings.fields or "auto")
+        self._fields = FieldHandler(self.cadence, source.rate, first_time)
+        self.format, self.rate = self._unfiltered, self._fields.rate
+        self.time_base = self._fields.time_base or source.time_base
+        self.start = Fraction(0) if window.is_part else first_time - window.origin
+        self.notes: dict[str, str] = {}  # by subject, as each reading meets the same things
+        self._decoder: Decoder | None = None
+        self._graphs: list[str] = []
+        if settings.filter:
+            self._take_filter(settings.filter)
+
+    @contextmanager
+    def read(self) -> Iterator[Iterator[Frame]]:
+        with self._read_unfiltered(self._window) as frames:
+            yield self._filtered(frames) if self._graphs else frames
+
+    def skip_to(self, time: Fraction) -> None:
+        """Tells the open reading that earlier frames are not needed. Some may still come."""
+        if self._decoder and not self._graphs:  # a user's filter may remember any earlier frame
+            self._decoder.skip_to(time + self._window.origin)
+
+    @contextmanager
+    def _read_unfiltered(self, window: Window) -> Iterator[Iterator[Frame]]:
+        with opened(self._source.film) as container:
+            self._decoder = decoder = Decoder(container, self._source, self._survey, window)
+            yield _within(window, self._uniform(decoder))
+        if decoder.glitches:
+            self.notes["glitches"] = (
+                f"{decoder.glitches} of its frames are damaged in the recording"
+            )
+
+    def _uniform(self, decoder: Decoder) -> Iterator[Frame]:
+        """A recording may change its size, format or colour on the way."""
+        for _, run in groupby(decoder, _kind):
+            first, frames = _peeked(run)
+            size = first.width, first.height
+            aspect = self._source.aspect if size == self._first_size else _aspect(first)
+            old = replace(FrameFormat.of(first, aspect), size=self._cropped(size))
+            first, frames = _peeked(self._fields.whole_frames(_tagged(frames, old)))
+            graphs = self._graphs_to_conform(first, old)
+            yield from Filters(first, *graphs).apply(frames) if graphs else frames
+
+    def _graphs_to_conform(self, frame: Frame, old: FrameFormat) -> list[str]:
+        new, graphs = self._unfiltered, []
+        left, _, top, _ = self._source.crop
+        if old.size != (frame.width, frame.height):
+            graphs.append(f"crop={old.size[0]}:{old.size[1]}:{left}:{top}:exact=1")
+        fitted = _fitted(old, new)
+        if fitted != new.size:
+            self.notes["shape"] = (
+                f"its picture changes shape to {show_size(old.size)}, which is fitted and padded"
+            )
+        colours = [(each.working_matrix, each.range) for each in (old, new)]
+        if old.size != new.size or frame.format.name != new.pixel_format or len(set(colours)) > 1:
+            graphs.append(conversion(old, replace(new, size=fitted)))
+        if fitted != new.size:
+            graphs.append(f"pad={new.size[0]}:{new.size[1]}:-1:-1")
+        if frame.planes[0].line_size < 0:  # stored from the bottom up
+            graphs.append("copy")
+        return graphs
+
+    def _cropped(self, size: Size) -> Size:
+        left, right, top, bottom = self._source.crop
+        width, height = size[0] - left - right, size[1] - top - bottom
+        return (width, height) if min(width, height) > 0 else size
+
+    def _take_filter(self, graph: str) -> None:
+        """Runs the user's graph up to its first frame, to learn what it makes."""
+        old = self._unfiltered
+        graphs = [f"setfield=prog,setsar={old.aspect}:max=100000", graph]
+        # A pipe keeps in memory what is read here, so it is not read as far as a preview's start.
+        window = Window() if isinstance(self._source.film, Pipe) else self._window
+        with log.captured() as messages, self._read_unfiltered(window) as frames:
+            if (first := next(frames, None)) is None:
+                raise ValueError("it has no frame in the time asked for")
+            try:
+                filters = Filters(first, *graphs, "showinfo=checksum=0", rate=self.rate)
+            except (ValueError, av.FFmpegError) as error:
+                raise ValueError(f"the filter fails: {log.cause(error, messages)}") from error
+            frame = next(filters.apply(chain([first], frames)), None)
+        if frame is None:
+            raise ValueError("the filter lets no frame through")
+        rates = re.findall(r"config in time_base: \S+ frame_rate: (\d+)/(\d+)", log.text(messages))
+        if rates and "0" not in rates[-1]:
+            self.rate = Fraction(*map(int, rates[-1]))
+        self.format = new = FrameFormat.of(frame, _aspect(frame))
+        if new.matrix == old.working_matrix:
+            self.format = replace(new, matrix=old.matrix)
+        self.time_base, self.start = frame.time_base, (frame.pts or 0) * frame.time_base
+        self._graphs = [*graphs, conversion(new, new), "copy"]
+
+    def _filtered(self, frames: Iterator[Frame]) -> Iterator[Frame]:
+        if (first := next(frames, None)) is None:
+            return
+        filters = Filters(first, *self._graphs, rate=self._fields.rate, threads=self._threads)
+        period, earliest = max(round(1 / (self.rate * self.time_base)), 1), -(2**62)
+        for frame in filters.apply(chain([first], frames)):
+            frame.pts = max(frame.pts or 0, earliest)
+            frame.duration, earliest = frame.duration or period, frame.pts + 1
+            yield frame
+
+
+def _peeked(frames: Iterator[Frame]) -> tuple[Frame, Iterator[Frame]]:
+    first = next(frames)
+    return first, chain([first], frames)
+
+
+def _kind(frame: Frame) -> tuple[object, ...]:
+    return frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range
+
+
+def _aspect(frame: Frame) -> Fraction:
+    return Fraction(hidden_facts(frame)["sar"]) or Fraction(1)
+
+
+def _tagged(frames: Iterable[Frame], described: FrameFormat) -> Iterator[Frame]:
+    for frame in frames:
+        described.tag_for_work(frame)
+        yield frame
+
+
+def _fitted(old: FrameFormat, new: FrameFormat) -> Size:
+    """The largest size within `new` that shows a picture of `old` in its true shape."""
+    (width, height), (new_width, new_height) = old.size, new.size
+    widening = (width * old.aspect / height) / (new_width * new.aspect / new_height)
+    if abs(widening - 1) < 0.03:  # as between 704 and 720 pixels of one broadcast
+        return new.size
+    if widening > 1:
+        return new_width, max(round(new_height / widening / 2), 1) * 2
+    return max(round(new_width * widening / 2), 1) * 2, new_height
+
+
+def _within(window: Window, frames: Iterator[Frame]) -> Iterator[Frame]:
+    for frame in frames:
+        time = frame.pts * frame.time_base
+        if not window.is_before(time) and not window.is_after(time):
+            frame.pts -= window.shift(frame.time_base)
+            yield frame

@@ -1,0 +1,43 @@
+"""FFmpeg's log, which is the only place where PyAV shows some facts, and most damage."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import av.logging
+
+Messages = list[tuple[int, str, str]]  # level, the name of who logged it, text
+_one_at_a_time = threading.RLock()  # the log's settings belong to the whole process
+
+
+@contextmanager
+def captured() -> Iterator[Messages]:
+    """Collects what FFmpeg logs on this thread, and keeps its other threads quiet meanwhile."""
+    with _one_at_a_time, av.logging.Capture(local=False), av.logging.Capture() as messages:
+        level, skip_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
+        av.logging.set_level(av.logging.INFO)
+        av.logging.set_skip_repeated(False)
+        try:
+            yield messages
+        finally:
+            av.logging.set_level(level)
+            av.logging.set_skip_repeated(skip_repeated)
+
+
+def text(messages: Messages) -> str:
+    return "".join(message for _, _, message in messages)
+
+
+def errors(messages: Messages, logger: str | None = None) -> list[str]:
+    return [
+        message.strip()
+        for level, name, message in messages
+        if level <= av.logging.ERROR and logger in (None, name)
+    ]
+
+
+def cause(error: Exception, messages: Messages) -> str:
+    """FFmpeg's exceptions say little more than "Invalid argument". Its log says why."""
+    return next(iter(errors(messages)), getattr(error, "strerror", None) or str(error))

@@ -1,0 +1,163 @@
+"""Decodes, enlarges and encodes a film, each on a thread of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import av
+import numpy as np
+
+from armcuda.files import overlap
+from armcuda.files.enlarging import Enlarger
+from armcuda.files.video.encoding import Coded, Encoding
+from armcuda.files.video.frames import Frames
+from armcuda.files.video.pieces import END, SECONDS, Pieces
+from armcuda.files.video.source import Frame, explaining_read_errors
+from armcuda.inference.sizing import Sizing
+
+
+class _PieceEnd(NamedTuple):
+    """Follows the last frame of a piece through the stages."""
+
+    number: int
+    following: int
+
+
+class Maker:
+    def __init__(
+        self,
+        frames: Frames,
+        sizing: Sizing,
+        encoding: Encoding,
+        enlarger: Enlarger,
+        has_deadline: bool,
+    ) -> None:
+        self._frames, self._encoding, self._enlarger = frames, encoding, enlarger
+        self._has_deadline = has_deadline
+        self._sizing = replace(sizing, result=sizing.enlarged)  # the encoding reduces, in planes
+        self._enlarged_format = replace(frames.format, size=sizing.enlarged)
+
+    def whole(self) -> Iterator[Coded]:
+        """In one go, for a pipe."""
+        with (
+            overlap.ahead(self._decoded()) as decoded,
+            overlap.ahead(self._enlarged(decoded)) as enlarged,
+        ):
+            yield from self._encoding.encode(enlarged, self._enlarged_format)
+
+    def make(self, pieces: Pieces) -> None:
+        """One pass over the film, making each piece that nobody else has."""
+        try:
+            with (
+                overlap.ahead(self._claimed(pieces)) as decoded,
+                overlap.ahead(self._enlarged(decoded)) as items,
+            ):
+                for number in items:
+                    ends: list[_PieceEnd] = []
+                    frames = _until_the_end_of_a_piece(items, ends)
+                    pieces.write(number, self._encoding.encode(frames, self._enlarged_format))
+                    pieces.finish(*ends[0])
+        finally:
+            pieces.release()
+
+    def enlarge_first_frame(self) -> None:
+        """The map of branches is made from the first frame that the enlarger sees."""
+        with explaining_read_errors(), self._frames.read() as frames:
+            if (first := next(frames, None)) is not None:
+                self._start()(first)
+
+    def _decoded(self) -> Generator[Frame, None, None]:
+        with explaining_read_errors(), self._frames.read() as frames:
+            yield from self._watched(frames, is_from_the_start=True)
+
+    def _claimed(self, pieces: Pieces) -> Generator[int | Frame | _PieceEnd, None, None]:
+        """For each piece that this process gets: its number, its frames and its end."""
+        with explaining_read_errors(), self._frames.read() as frames:
+            claimed, has_begun = self._claim(pieces, 0), False
+            for frame in self._watched(frames, claimed == 0) if claimed != END else ():
+                number = max((frame.pts * frame.time_base - self._frames.start) // SECONDS, 0)
+                if claimed == 0 and not has_begun and number > 0:
+                    # Nothing is in the first piece, but the chain of pieces must start there.
+                    yield from (0, _PieceEnd(0, number))
+                    claimed = self._claim(pieces, number)
+                elif number > claimed:
+                    if has_begun:
+                        yield _PieceEnd(claimed, number)
+                    else:
+                        pieces.release(claimed)  # it has no frames
+                    claimed, has_begun = self._claim(pieces, number), False
+                if claimed == END:
+                    return
+                if number == claimed:
+                    yield from [frame] if has_begun else [number, frame]
+                    has_begun = True
+            if has_begun:
+                yield _PieceEnd(claimed, END)
+
+    def _claim(self, pieces: Pieces, first: int) -> int:
+        claimed = pieces.claim(first)
+        if claimed > first:
+            self._frames.skip_to(self._frames.start + claimed * SECONDS)
+            for _ in range(round((claimed - first) * SECONDS * self._frames.rate)):
+                self._enlarger.frame_done()
+        return claimed
+
+    def _watched(self, frames: Iterator[Frame], is_from_the_start: bool) -> Iterator[Frame]:
+        frame = None
+        for frame in frames:
+            self._enlarger.check_stop()
+            yield frame
+        if frame is None and is_from_the_start:
+            raise ValueError("it has no frame in the time asked for")
+
+    def _enlarged(self, items: Iterator[Frame]) -> Generator[Frame, None, None]:
+        enlarge = None
+        for item in items:
+            if isinstance(item, av.VideoFrame):
+                enlarge = enlarge or self._start()
+                yield enlarge(item)
+                self._enlarger.frame_done()
+                continue
+            # A stream remembers earlier frames, so each piece gets a new one. A deadline is never
+            # repeatable, and would have to learn the machine's speed again.
+            enlarge = enlarge if self._has_deadline else None
+            yield item
+
+    def _start(self) -> Callable[[Frame], Frame]:
+        enlarge = self._enlarger.start(self._sizing, moving=True)
+        is_rgb = self._frames.format.sampling.chroma == "rgb"
+
+        def enlarged(frame: Frame) -> Frame:
+            if is_rgb:
+                pixels = np.ascontiguousarray(enlarge(frame.to_ndarray()))
+                result = av.VideoFrame.from_numpy_buffer(pixels, frame.format.name)
+            else:
+                result = _temporary_yuv(enlarge, frame, self._frames.format, self._enlarged_format)
+            result.pts, result.duration = frame.pts, frame.duration
+            result.time_base = frame.time_base
+            return result
+
+        return enlarged
+
+
+def _temporary_yuv(enlarge, frame, old, new):  # type: ignore[no-untyped-def]
+    from armcuda.files.video.filtering import Filters
+    from armcuda.files.video.pixels import conversion
+
+    name = old.sampling._replace(chroma="rgb").plain_format
+    (rgb,) = Filters(frame, conversion(old, old.stored_as(name))).push(frame)
+    large = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(enlarge(rgb.to_ndarray())), name)
+    new.stored_as(name).tag_for_work(large)
+    large.time_base = frame.time_base
+    (result,) = Filters(large, conversion(new.stored_as(name), new), threads=None).push(large)
+    return result
+
+
+def _until_the_end_of_a_piece(items: Iterator[Frame], ends: list[_PieceEnd]) -> Iterator[Frame]:
+    for item in items:
+        if isinstance(item, _PieceEnd):
+            ends.append(item)
+            return
+        yield item
