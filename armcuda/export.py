@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 import onnx
@@ -13,16 +13,24 @@ from onnx import helper, numpy_helper
 from armcuda import __version__
 from armcuda.atomic import written_atomically
 from armcuda.models.model import Model
-from armcuda.networks.graph import INPUT
-from armcuda.networks.lowering import Activation, Instruction, lower
+from armcuda.networks.lowering import lower
+from armcuda.networks.program import NO_GATE, Activation, Border, Instruction, Program, Skip
 
 # The oldest with all that is needed in its present form, so that most runtimes open the file.
 OPSET = 13
 IR_VERSION = 7
 
+PAD_MODES = {Border.ZEROS: "constant", Border.EDGE: "edge", Border.REFLECT: "reflect"}
+# Resize defaults to half-pixel centres and a = -0.75, as the engines have them.
+RESIZE_ATTRIBUTES = {
+    Skip.NEAREST: {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
+    Skip.BILINEAR: {"mode": "linear"},
+    Skip.BICUBIC: {"mode": "cubic"},
+}
+
 
 def export_onnx(model: Model, branch: int, path: str | Path) -> None:
-    """`image` is `(N, 3, H, W)` RGB floats in [0, 1], and `enlarged` is clamped to that range."""
+    """`image` is `(N, 3 or 1, H, W)` floats in [0, 1], and `enlarged` is clamped to that range."""
     graph = model.graph
     if not -graph.branches <= branch < graph.branches:
         raise ValueError(
@@ -31,29 +39,21 @@ def export_onnx(model: Model, branch: int, path: str | Path) -> None:
     branch %= graph.branches
     nodes = OnnxNodes()
     if branch == 0:
-        result = nodes.enlarge("image", graph.scale, "bicubic")
+        result = nodes.enlarge("image", graph.scale, Skip.BICUBIC)
     else:
-        result = _network(nodes, model, branch)
+        program = lower(graph, model.weights, branch, model.context, keep_grey=True)
+        result = add_program(nodes, program, "image", graph.channels)
     nodes.add("Clip", result, np.float32(0), np.float32(1))
     nodes.made[-1].output[0] = "enlarged"
 
     def port(name: str, height: str, width: str) -> onnx.ValueInfoProto:
-        shape: list[str | int] = ["batch", 3, height, width]
+        shape: list[str | int] = ["batch", graph.channels, height, width]
         return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
-    body = helper.make_graph(
-        nodes.made,
+    exported = nodes.model(
         f"{graph.backbone}_x{graph.scale}_branch{branch}",
-        [port("image", "height", "width")],
-        [port("enlarged", "enlarged_height", "enlarged_width")],
-        nodes.constants,
-    )
-    exported = helper.make_model(
-        body,
-        ir_version=IR_VERSION,
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        producer_name="armcuda",
-        producer_version=__version__,
+        port("image", "height", "width"),
+        port("enlarged", "enlarged_height", "enlarged_width"),
     )
     helper.set_model_props(exported, {"scale": str(graph.scale), "branch": str(branch)})
     with written_atomically(path) as partial:
@@ -63,61 +63,114 @@ def export_onnx(model: Model, branch: int, path: str | Path) -> None:
 class OnnxNodes:
     def __init__(self) -> None:
         self.made: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
+        self._constants: list[onnx.TensorProto] = []
 
     def add(self, kind: str, *operands: str | NDArray[Any] | np.generic, **attributes: Any) -> str:
         """Takes values by name and constants as arrays, and returns its result's name."""
         names = []
         for operand in operands:
             if not isinstance(operand, str):
-                name = f"constant{len(self.constants)}"
-                self.constants.append(numpy_helper.from_array(np.asarray(operand), name))
+                name = f"constant{len(self._constants)}"
+                self._constants.append(numpy_helper.from_array(np.asarray(operand), name))
                 operand = name
             names.append(operand)
         result = f"{kind}{len(self.made)}"
         self.made.append(helper.make_node(kind, names, [result], result, **attributes))
         return result
 
-    def enlarge(self, value: str, scale: int, interpolation: str) -> str:
-        # Resize defaults to half-pixel centres and a = -0.75, as the engines have them.
-        mode = interpolation.removeprefix("bi")
-        return self.add("Resize", value, "", np.array([1, 1, scale, scale], np.float32), mode=mode)
+    def scaled(self, value: str, factor: float) -> str:
+        return value if factor == 1 else self.add("Mul", value, np.float32(factor))
+
+    def enlarge(self, value: str, scale: int, mode: Skip) -> str:
+        if scale == 1:
+            return value
+        scales = np.array([1, 1, scale, scale], np.float32)
+        return self.add("Resize", value, "", scales, **RESIZE_ATTRIBUTES[mode])
+
+    def model(
+        self, name: str, source: onnx.ValueInfoProto, result: onnx.ValueInfoProto
+    ) -> onnx.ModelProto:
+        return helper.make_model(
+            helper.make_graph(self.made, name, [source], [result], self._constants),
+            ir_version=IR_VERSION,
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            producer_name="armcuda",
+            producer_version=__version__,
+        )
 
 
-def _network(nodes: OnnxNodes, model: Model, branch: int) -> str:
-    graph = model.graph
-    program = lower(graph, model.weights, branch, model.context)
-    mean = np.array(graph.mean, np.float32).reshape(3, 1, 1)
-    values = [nodes.add("Sub", "image", mean) if mean.any() else "image"]
-    for instruction in program.instructions:
-        values.append(add_layer(nodes, instruction, values, program.repeats_edge))
-    if graph.skip == "none":
-        return values[-1]
-    return nodes.add("Add", values[-1], nodes.enlarge("image", graph.scale, graph.skip))
+def add_program(nodes: OnnxNodes, program: Program, image: str, channels: int = 3) -> str:
+    """`csrc/core/program.h` defines what a program computes."""
+    mean = np.array(program.mean[:channels], np.float32).reshape(-1, 1, 1)
+    first = nodes.add("Sub", image, mean) if mean.any() else image
+    values = [first if program.fold == 1 else _unshuffled(nodes, first, channels, program.fold)]
+    borders = [program.border, *(step.border for step in program.instructions)]
+    for step in program.instructions:
+        values.append(_add_instruction(nodes, step, values, borders))
+    result = values[-1]
+    if program.fold > 1:
+        factors = np.array([1, 1, program.scale, program.scale])
+        ends = nodes.add("Mul", nodes.add("Shape", image), factors)
+        result = nodes.add("Slice", result, np.zeros(4, np.int64), ends)
+    if program.skip == Skip.NONE:
+        return result
+    skip = nodes.enlarge(nodes.scaled(image, program.skip_weight), program.scale, program.skip)
+    return nodes.add("Add", result, skip)
 
 
-def add_layer(nodes: OnnxNodes, step: Instruction, values: list[str], repeats_edge: bool) -> str:
+def _unshuffled(nodes: OnnxNodes, image: str, channels: int, fold: int) -> str:
+    negated = nodes.add("Mul", nodes.add("Shape", image), np.array([0, 0, -1, -1]))
+    lacking = nodes.add("Mod", negated, np.int64(fold))
+    margins = nodes.add("Concat", np.zeros(4, np.int64), lacking, axis=0)
+    x = nodes.add("SpaceToDepth", nodes.add("Pad", image, margins, mode="reflect"), blocksize=fold)
+    torch_order = np.arange(channels * fold**2).reshape(-1, channels).T.reshape(-1)
+    return nodes.add("Gather", x, torch_order, axis=1)
+
+
+def _add_instruction(
+    nodes: OnnxNodes, step: Instruction, values: list[str], borders: list[Border]
+) -> str:
     sources, padding = [values[source] for source in step.sources], step.kernel // 2
-    if repeats_edge and INPUT in step.sources and padding:
+    if padding and any(borders[source] != Border.ZEROS for source in step.sources):
         margins = np.array([0, 0, padding, padding] * 2, np.int64)
         sources = [
-            nodes.add(
-                "Pad", values[source], margins, mode="edge" if source == INPUT else "constant"
-            )
+            nodes.add("Pad", values[source], margins, mode=PAD_MODES[borders[source]])
             for source in step.sources
         ]
         padding = 0
     x = nodes.add("Concat", *sources, axis=1) if len(sources) > 1 else sources[0]
     shape = {"kernel_shape": [step.kernel] * 2, "pads": [padding] * 4, "group": step.groups}
-    x = nodes.add("Conv", x, step.weights, step.bias, **shape)
-    if step.residual >= 0:
-        x = nodes.add("Add", x, values[step.residual])
-    if step.activation == Activation.TANH:
-        x = nodes.add("Tanh", x)
-    elif step.activation == Activation.LEAKY:
-        x = nodes.add("LeakyRelu", x, alpha=step.slope) if step.slope else nodes.add("Relu", x)
+    total = nodes.add("Conv", x, step.weights, step.bias, **shape)
+    for value, weight in step.addends:
+        total = nodes.add("Add", total, nodes.scaled(values[value], weight))
+    x = _activated(nodes, step, total)
     if step.offset.any():
-        x = nodes.add("Add", x, step.offset.reshape(-1, 1, 1))
+        offset = step.offset.reshape(-1, 1, 1) if np.ptp(step.offset) else step.offset[0]
+        x = nodes.add("Add", x, offset)
+    if step.gate != NO_GATE:
+        gate = values[step.gate]
+        x = nodes.add("Mul", x, nodes.add("Add", total, gate) if step.gate_adds_sum else gate)
     if step.upscale > 1:
         x = nodes.add("DepthToSpace", x, blocksize=step.upscale, mode="CRD")
     return x
+
+
+def _activated(nodes: OnnxNodes, step: Instruction, x: str) -> str:
+    match step.activation:
+        case Activation.NONE:
+            return x
+        case Activation.LEAKY:
+            if np.ptp(step.slopes):
+                return nodes.add("PRelu", x, step.slopes.reshape(-1, 1, 1))
+            slope = float(step.slopes[0])
+            return nodes.add("LeakyRelu", x, alpha=slope) if slope else nodes.add("Relu", x)
+        case Activation.TANH:
+            return nodes.add("Tanh", x)
+        case Activation.SIGMOID:
+            return nodes.add("Sigmoid", x)
+        case Activation.SILU:
+            return nodes.add("Mul", x, nodes.add("Sigmoid", x))
+        case Activation.CLIP:
+            return nodes.add("Clip", x, np.float32(step.low), np.float32(step.high))
+        case _:
+            assert_never(step.activation)
