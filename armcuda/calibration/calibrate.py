@@ -31,8 +31,8 @@ def calibrate(
     trust_widest: bool = False,
 ) -> tuple[Model, Survey]:
     """The calibrated model, and the patches that its tables came from."""
-    if inputs.damaged or inputs.teacher:
-        inputs = replace(inputs, window=WINDOW)
+    window = WINDOW if inputs.damaged or inputs.teacher else None
+    inputs = replace(inputs, grey=model.graph.channels == 1, window=window)
     context = needed_context(model, pictures, inputs, binning.patch, machine)
     examples = pictures.with_progress("calibrating")
     surveyed = survey(

@@ -15,7 +15,6 @@ from armcuda.data.metrics import shave
 from armcuda.data.reduction import Levels
 from armcuda.inference.planning import Branches, Scores
 from armcuda.models.model import Model
-from armcuda.networks.costs import receptive_radius
 
 
 @dataclass(frozen=True)
@@ -49,9 +48,8 @@ def survey(
     Another branch's error is then the widest's, plus its distance from the widest. This suits a
     model that was trained for looks, which may be further from the truth than bicubic is.
     """
-    context = min(receptive_radius(model.graph), patch)
     scorers = {
-        operator: machine.upscaler(with_blank_tables(model, patch, operator, context))
+        operator: machine.upscaler(with_blank_tables(model, patch, operator, model.context))
         for operator in operators
     }
     upscaler, scale = scorers[operators[0]], model.scale

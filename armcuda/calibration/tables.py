@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from armcuda.calibration.survey import Survey, pooled
 from armcuda.data.metrics import decibels
-from armcuda.inference.planning import Branches, Planner, Scores
+from armcuda.inference.planning import Branches, Planner, Scores, switches
 from armcuda.models.model import UNCALIBRATED_PATCH, Model
 from armcuda.models.tables import MAX_BINS, RULES, SCORE_UNIT, Tables
 
@@ -68,14 +68,7 @@ def patch_psnr(errors: NDArray[np.float64]) -> NDArray[np.float64]:
 def distinct_etas(model: Model, rule: str) -> list[float]:
     """A short `eta` for each different routing that the dial can make, rising from 0."""
     assert model.tables is not None
-    costs, switches = np.array(model.costs), set()
-    for quality in model.tables.quality[rule].T:
-        branch = 0
-        while len(better := np.flatnonzero(quality > quality[branch])):
-            prices = (costs[better] - costs[branch]) / (quality[better] - quality[branch])
-            switches.add(float(prices.min()))
-            branch = better[prices.argmin()]
-    rising = sorted(switch for switch in switches if switch > 0)
+    rising = sorted({each.eta for each in switches(model.costs, model.tables.quality[rule])})
     ends = pairwise([*rising, *(4 * last for last in rising[-1:])])
     return [0.0, *(_short_number_between(low, high) for low, high in ends)]
 

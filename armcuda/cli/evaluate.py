@@ -69,11 +69,9 @@ def run(arguments: argparse.Namespace) -> int:
     machine = options.machine_from(arguments)
     model = open_trained(arguments.model, arguments.scale)
     protocol = PROTOCOLS[arguments.protocol](model, arguments.rule, machine)
-    upscaler = protocol.upscaler
-    asked = [
-        Dial(eta=upscaler.planner.tables.default_eta[upscaler.rule]) if dial == Dial() else dial
-        for dial in arguments.dials or [Dial() if model.tables else report.WIDEST]
-    ]
+    tables, rule = model.tables, protocol.upscaler.rule
+    default = Dial(eta=tables.default_eta[rule]) if tables else report.WIDEST
+    asked = [default if dial == Dial() else dial for dial in arguments.dials or [Dial()]]
     teacher = options.teacher_from(arguments, machine, model.training)
     inputs = Inputs(arguments.damage or "none", arguments.jpeg, arguments.seed, teacher)
     pictures = inputs.folder(arguments.data, model.scale, protocol.smallest_input)

@@ -89,9 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
     recipe = replace(recipe, steps=default_steps(graph))
     recipe = replace(recipe, **options.given(arguments, _RECIPE_OPTIONS))
     damage = arguments.damage or ("heavy" if teacher else "none")
-    inputs = Inputs(
-        damage, seed=arguments.seed, teacher=teacher, grey=getattr(graph, "channels", 3) == 1
-    )
+    inputs = Inputs(damage, seed=arguments.seed, teacher=teacher, grey=graph.channels == 1)
     settings = RunSettings(graph, recipe, inputs, arguments.precision, arguments.start_from)
 
     finished = train_and_calibrate(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import sys
@@ -10,22 +9,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageCms, ImageOps
 from tqdm import tqdm
 
 from armcuda.data.reduction import Levels, crop_to_multiple
+from armcuda.files.formats import is_picture_name
+from armcuda.files.pictures.reading import read_rgb
 
 # What a training run keeps in its folder.
 CHECKPOINT_FILE = "checkpoint.safetensors"
 CURVES_FILE = "curves.png"
 MODEL_FILE = "model.safetensors"
 
-# Formats that Pillow lacks are listed too, so that such a file is named and not passed over.
-SUFFIXES = {
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
-    *(".avif", ".ppm", ".pgm", ".jp2", ".tga", ".heic", ".heif", ".jxl", ".exr"),
-}
+# Listed too, so that a picture in one of these is read or named, and never passed over.
+_RARER_SUFFIXES = (".ppm", ".pgm", ".jp2", ".jxl", ".exr")
 _TRUTHS = re.compile(r"(|.*_)HR", re.IGNORECASE)
 _REDUCTIONS = re.compile(r"(|.*_)LR(_.*)?", re.IGNORECASE)
 
@@ -87,7 +83,7 @@ class PictureFolder:
                 continue
             try:
                 example = self._read(path)
-            except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            except (OSError, ValueError) as error:
                 tqdm.write(printable(f"skipping {path}: {error}"), sys.stderr)
                 self._skipped.add(path)
             else:
@@ -123,30 +119,6 @@ def printable(text: object) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(text))
 
 
-def read_rgb(path: str | Path) -> Levels:
-    """The picture as a viewer shows it on white: upright, in 8-bit RGB."""
-    with Image.open(path) as file:
-        picture = ImageOps.exif_transpose(file)
-    if picture.mode.startswith(("I", "F")):
-        # Pillow's own conversion would clip deep grey to white.
-        levels = np.asarray(picture, np.float32) * (255 if picture.mode == "F" else 1 / 257)
-        if not -128 <= levels.min() <= levels.max() <= 384:
-            raise ValueError("its samples are neither 16-bit nor floats in [0, 1]")
-        picture = Image.fromarray(levels.round().clip(0, 255).astype(np.uint8))
-    elif picture.mode == "CMYK" and (profile := picture.info.get("icc_profile")):
-        to_srgb = ImageCms.ImageCmsTransform(
-            ImageCms.ImageCmsProfile(io.BytesIO(profile)),
-            ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")),
-            "CMYK",
-            "RGB",
-        )
-        picture = to_srgb.apply(picture)
-    elif picture.has_transparency_data:
-        white = Image.new("RGBA", picture.size, "white")
-        picture = Image.alpha_composite(white, picture.convert("RGBA"))
-    return np.asarray(picture.convert("RGB"))
-
-
 def _pictures_under(folder: Path) -> list[Path]:
     paths, visited = [], set()
     for parent, folders, files in os.walk(folder, followlinks=True):
@@ -161,7 +133,9 @@ def _pictures_under(folder: Path) -> list[Path]:
         # A run kept among its own pictures must not learn from its plot.
         plot = CURVES_FILE if CHECKPOINT_FILE in files else None
         paths += [Path(parent, name) for name in files if not name.startswith(".") and name != plot]
-    return sorted(path for path in paths if path.suffix.lower() in SUFFIXES)
+    return sorted(
+        path for path in paths if is_picture_name(path) or path.suffix.lower() in _RARER_SUFFIXES
+    )
 
 
 def _by_stem(inputs: Path, scale: int) -> dict[str, Path]:

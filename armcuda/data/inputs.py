@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import zlib
 from collections.abc import Iterator
@@ -13,11 +14,12 @@ import numpy as np
 from armcuda.data.codecs import compress_jpeg
 from armcuda.data.damage import DAMAGES, Reduction
 from armcuda.data.folders import Example, PictureFolder
+from armcuda.data.metrics import SSIM_WINDOW
 from armcuda.data.reduction import Levels, reduce_bicubic, to_grey
 from armcuda.data.teacher import Teacher
 
 DAMAGE_DRAWS = 8
-SMALLEST_INPUT = 8  # leaves room for SSIM's window inside the shaved border
+SMALLEST_INPUT = 8
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class Inputs:
     def folder(
         self, path: str | Path, scale: int, smallest: int = SMALLEST_INPUT, split: str = "valid"
     ) -> PictureFolder:
+        if split == "valid":  # SSIM's window must fit inside the shaved border
+            smallest = max(smallest, math.ceil(SSIM_WINDOW / scale) + 2)
         return PictureFolder(path, scale, smallest, split, truths_only=self.damaged)
 
     def of(self, example: Example, scale: int) -> Iterator[Pair]:

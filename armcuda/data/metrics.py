@@ -11,7 +11,7 @@ from armcuda.data.reduction import Levels
 
 EXACT_PSNR = 100.0  # stands for infinity, which neither a mean nor JSON can hold
 _LUMA = np.array([65.481, 128.553, 24.966], np.float32) / 255
-_WINDOW = 11
+SSIM_WINDOW = 11
 _BLOCK = 64
 
 
@@ -45,10 +45,10 @@ def luma(picture: Levels) -> NDArray[np.float32]:
 
 def ssim(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
     """Wang et al.'s index of two planes: an 11x11 Gaussian window, wherever it fits whole."""
-    height, width = (side - _WINDOW + 1 for side in first.shape)
+    height, width = (side - SSIM_WINDOW + 1 for side in first.shape)
     total = 0.0
     for top in range(0, height, _BLOCK):
-        rows = slice(top, top + _BLOCK + _WINDOW - 1)
+        rows = slice(top, top + _BLOCK + SSIM_WINDOW - 1)
         x, y = first[rows].astype(np.float64), second[rows].astype(np.float64)
         mean_x, mean_y, squares, product = _blur(np.stack([x, y, x * x + y * y, x * y]))
         crossed, squared = mean_x * mean_y, mean_x**2 + mean_y**2
@@ -61,14 +61,15 @@ def ssim(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
 def _blur(planes: NDArray[np.float64]) -> NDArray[np.float64]:
     # As products with a banded matrix, which are many times faster than eleven shifted sums.
     def band(size: int) -> NDArray[np.float64]:
-        offsets = np.arange(size)[:, None] - np.arange(size - _WINDOW + 1) - _WINDOW // 2
-        taps = np.exp(-(offsets**2) / (2 * 1.5**2)) * (abs(offsets) <= _WINDOW // 2)
+        offsets = np.arange(size)[:, None] - np.arange(size - SSIM_WINDOW + 1) - SSIM_WINDOW // 2
+        taps = np.exp(-(offsets**2) / (2 * 1.5**2)) * (abs(offsets) <= SSIM_WINDOW // 2)
         return np.asarray(taps / taps.sum(0))
 
     down = band(planes.shape[1]).T @ planes
-    across = band(_BLOCK + _WINDOW - 1)
-    starts = range(0, down.shape[2] - _WINDOW + 1, _BLOCK)
+    across = band(_BLOCK + SSIM_WINDOW - 1)
+    starts = range(0, down.shape[2] - SSIM_WINDOW + 1, _BLOCK)
     blocks = (down[:, :, left : left + len(across)] for left in starts)
     return np.concatenate(
-        [block @ across[: block.shape[2], : block.shape[2] - _WINDOW + 1] for block in blocks], 2
+        [block @ across[: block.shape[2], : block.shape[2] - SSIM_WINDOW + 1] for block in blocks],
+        2,
     )

@@ -76,27 +76,40 @@ class Supernet(nn.Module):
         """The part of each parameter that a branch uses."""
         return self._prefixes[branch - 1]
 
-    def forward(self, image: Tensor, branch: int = -1, unshuffled: bool = False) -> Tensor:
-        """`unshuffled` gives `pixel_unshuffle` of the result, which is much faster to train on."""
-        graph, scale = self.graph, self.graph.scale
+    def forward(self, image: Tensor, branch: int = -1) -> Tensor:
+        graph, (_, skip) = self.graph, self.graph.ending
         branch = range(graph.branches)[branch]
-        learned, skip = graph.ending
-        last = graph.maker(learned)
-        height, width = image.shape[2:]
         if branch == 0:
-            result = interpolate(image, scale)
-        elif unshuffled and isinstance(last, Shuffle) and (last.factor, graph.fold) == (scale, 1):
-            result = _Evaluation(self, branch, image).value(last.source)
-            if skip is not None:
-                result = _interpolate_unshuffled(image, scale, skip).add_(result)
-            return result.to(image.dtype)
-        else:
-            whole = _extended(image, (0, -width % graph.fold, 0, -height % graph.fold), "reflect")
-            result = _Evaluation(self, branch, whole).value(learned).to(image.dtype)
-            result = result[:, :, : height * scale, : width * scale]
-            if skip is not None:
-                result = result + interpolate(image, scale, skip)
-        return F.pixel_unshuffle(result, scale) if unshuffled and scale > 1 else result
+            return interpolate(image, graph.scale)
+        result = self._learned(image, branch).to(image.dtype)
+        return result if skip is None else result + interpolate(image, graph.scale, skip)
+
+    def learned_part(self, image: Tensor, branch: int) -> Tensor:
+        """With `fixed_part`, it adds up to `pixel_unshuffle` of the result.
+
+        Training is much faster in this form, as it needs no shuffle and keeps the fixed part.
+        """
+        graph = self.graph
+        last = graph.maker(graph.ending[0])
+        if isinstance(last, Shuffle) and (last.factor, graph.fold) == (graph.scale, 1):
+            return _Evaluation(self, branch, image).value(last.source)
+        result = self._learned(image, branch)
+        return F.pixel_unshuffle(result, graph.scale) if graph.scale > 1 else result
+
+    def fixed_part(self, image: Tensor) -> Tensor:
+        """The interpolation that the result adds to, unshuffled; zero if there is none."""
+        skip = self.graph.ending[1]
+        kernels = interpolation_kernels(self.graph.scale, skip or "nearest", image.shape[1])
+        kernels = kernels.to(image) * (skip is not None)
+        return F.conv2d(F.pad(image, [2] * 4, "replicate"), kernels)
+
+    def _learned(self, image: Tensor, branch: int) -> Tensor:
+        graph, (height, width) = self.graph, image.shape[2:]
+        whole = _extended(image, (0, -width % graph.fold, 0, -height % graph.fold), "reflect")
+        result = _Evaluation(self, branch, whole).value(graph.ending[0])
+        if graph.fold == 1:
+            return result
+        return result[:, :, : height * graph.scale, : width * graph.scale]
 
 
 class _Evaluation:
@@ -118,6 +131,11 @@ class _Evaluation:
     def _apply(self, node: Node, operands: list[Tensor]) -> Tensor:
         x = operands[0]
         match node:
+            case Conv() if node is self._graph.layers[0].conv and _is_mixed(x):
+                # A half type would round the image's levels, and the zero mean of the kernels.
+                half_type = torch.get_autocast_dtype(x.device.type)
+                with torch.autocast(x.device.type, enabled=False):
+                    return self._convolve(x, node).to(half_type, memory_format=torch.channels_last)
             case Conv():
                 return self._convolve(x, node)
             case Activate():
@@ -125,7 +143,9 @@ class _Evaluation:
                 if not node.centred:
                     return y
                 bias = self._weights[f"{node.name}.bias"][: x.shape[1]].view(1, -1, 1, 1)
-                return y + (-self._activate(bias, node)).to(y.dtype)
+                # With channels last, torch adds a whole row far faster than one pixel's values.
+                row = (-self._activate(bias, node)).to(y.dtype).expand(-1, -1, -1, y.shape[3])
+                return y + row.contiguous(memory_format=torch.channels_last)
             case Clip():
                 return x.clamp(node.low, node.high)
             case Affine():
@@ -192,6 +212,10 @@ class _Evaluation:
                 assert_never(node.function)
 
 
+def _is_mixed(x: Tensor) -> bool:
+    return x.device.type in ("cpu", "cuda") and torch.is_autocast_enabled(x.device.type)
+
+
 def _constant(numbers: tuple[float, ...], like: Tensor) -> Tensor | float:
     if len(numbers) == 1:
         return numbers[0]
@@ -214,12 +238,6 @@ def _extended(x: Tensor, margins: tuple[int, ...], mode: Padding) -> Tensor:
             return x[:, :, rows][:, :, :, columns]
         case _:
             assert_never(mode)
-
-
-def _interpolate_unshuffled(image: Tensor, scale: int, mode: str) -> Tensor:
-    with torch.autocast(image.device.type, enabled=False):
-        kernels = interpolation_kernels(scale, mode, image.shape[1]).to(image)
-        return F.conv2d(F.pad(image, [2] * 4, "replicate"), kernels)
 
 
 @cache

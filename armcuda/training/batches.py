@@ -55,4 +55,5 @@ class Batches:
         # The target as `pixel_unshuffle` orders it, since the last layer's result is left so.
         blocks = target.unflatten(1, (-1, scale)).unflatten(0, (-1, scale))
         unshuffled = blocks.permute(0, 2, 4, 1, 3).flatten(2) / 255
-        return small, unshuffled
+        fixed = self._supernet.fixed_part(small[None].permute(0, 3, 1, 2))[0].permute(1, 2, 0)
+        return small, unshuffled.sub_(fixed).to(self._wanted_type)

@@ -11,19 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from armcuda.data.damage import damage_in
 from armcuda.models.catalogue import open_model
 from armcuda.models.container import read_container, write_container
-from armcuda.models.model import UNCALIBRATED_PATCH, Model
+from armcuda.models.model import MAX_CONTEXT, Model
 from armcuda.networks.costs import receptive_radius
 from armcuda.networks.graph import Graph
 from armcuda.training.recipes import Recipe
 
 KIND = "checkpoint"
-
-# What a run keeps in its folder.
-CHECKPOINT_FILE = "checkpoint.safetensors"
-CURVES_FILE = "curves.png"
-MODEL_FILE = "model.safetensors"
 
 Arrays = dict[str, NDArray[np.float32]]
 
@@ -40,7 +36,7 @@ class Checkpoint:
 
     def model(self) -> Model:
         """The weights so far, without tables."""
-        context = min(receptive_radius(self.graph), UNCALIBRATED_PATCH)
+        context = min(receptive_radius(self.graph), MAX_CONTEXT)
         training = {"recipe": asdict(self.recipe), "steps_done": self.steps_done, **self.settings}
         return Model(self.graph, self.weights, context, None, training)
 
@@ -72,7 +68,7 @@ class Checkpoint:
             checkpoint = Checkpoint(
                 Graph.from_dict(description["graph"]),
                 Recipe(**description["recipe"]),
-                dict(description["settings"]),
+                _migrated(dict(description["settings"])),
                 int(description["steps_done"]),
                 section("weights"),
                 section("optimizer"),
@@ -82,6 +78,13 @@ class Checkpoint:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is a damaged checkpoint: {error}") from error
         return checkpoint
+
+
+def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
+    damage = damage_in(settings)
+    return {name: value for name, value in settings.items() if name != "degrade"} | {
+        "damage": damage
+    }
 
 
 def is_checkpoint(path: str | Path) -> bool:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from armcuda.atomic import protecting, sole_use_of
 from armcuda.calibration.calibrate import calibrate
@@ -17,7 +18,7 @@ from armcuda.data.folders import MODEL_FILE, PictureFolder, printable
 from armcuda.models.model import Model
 from armcuda.networks.supernet import Supernet
 from armcuda.training.checkpoint import Checkpoint
-from armcuda.training.processes import Ranks, default_precision, ranks_on, training_device
+from armcuda.training.processes import Ranks, default_precision, ranks_on
 from armcuda.training.run import RunSettings, run_steps
 from armcuda.training.validation import Validation
 
@@ -44,7 +45,7 @@ def train_and_calibrate(
     pictures = inputs.folder(data, graph.scale, run.recipe.patch, "train")
 
     with ExitStack() as held:
-        with ranks_on(training_device(machine.device)) as ranks:
+        with ranks_on(torch.device(machine.device or "cpu")) as ranks:
             if not ranks.leads:
                 run_steps(run, pictures, None, folder, ranks, save_every)
                 return None

@@ -47,11 +47,13 @@ class Ranks:
 
 
 def training_device(name: str | None) -> torch.device:
-    """Under `torchrun`, plain "cuda" means the GPU of the process's local rank."""
+    """Under `torchrun`, each local rank takes the next GPU, counting from the one named."""
     name = name or "cpu"
     if not re.fullmatch(r"cpu|cuda(:\d+)?", name):
         raise ValueError(f"--device must be cpu, cuda or cuda:N, not {name!r}")
-    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
+    if name == "cpu":
+        return torch.device(name)
+    return torch.device("cuda", int(name[5:] or 0) + int(os.environ.get("LOCAL_RANK", 0)))
 
 
 def default_precision(device: torch.device) -> str:

@@ -56,7 +56,7 @@ PAPER = Recipe("paper", 2_000_000, 16, 32, "adam", 2e-4, "cosine", "l1", 2.0, 1,
 FAST = Recipe("fast", 10_000, 12, 40, "muon", 0.01, "linear", "rms", 0.5, 2, True)
 POLISH = replace(FAST, name="polish", rate=0.004, loss="luma", shuffle_colours=False)
 REFINE = replace(POLISH, name="refine", reuse=4, graphics=0.1, mentor=0.5)
-DISTIL = replace(REFINE, name="distil", batch=8, patch=48, rate=0.008, loss="rms", reuse=8)
+DISTIL = replace(REFINE, name="distil", batch=6, patch=48, rate=0.006, loss="rms", reuse=12)
 RECIPES = {recipe.name: recipe for recipe in (PAPER, FAST, POLISH, REFINE, DISTIL)}
 HEAVY_MULTIPLY_ADDS = 250_000  # a pixel, between plain-large and CARN
 

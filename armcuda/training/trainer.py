@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from armcuda.inference.torch_engine import without_tf32
 from armcuda.networks.costs import paper_flops
 from armcuda.networks.supernet import Supernet
 from armcuda.training.batches import Batches
@@ -60,6 +61,7 @@ class Trainer:
         rng = np.random.default_rng([self._seed, step, 0])
         return 1 + int(rng.choice(len(self._odds), p=self._odds))
 
+    @without_tf32()
     def step(self) -> float:
         """Trains one width on one batch, or it and the widest, and returns the loss."""
         branch = self.draw_branch(self.steps_done)
@@ -124,4 +126,4 @@ class _Loss(nn.Module):
 
     def _result(self, inputs: Tensor, branch: int) -> Tensor:
         with torch.autocast(inputs.device.type, self._half_type, self._half_type is not None):
-            return self.supernet.forward(inputs, branch, unshuffled=True)
+            return self.supernet.learned_part(inputs, branch)

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from armcuda.data.folders import CHECKPOINT_FILE, MODEL_FILE
 from armcuda.models.catalogue import DEFAULT_SCALE, shipped_models
 from armcuda.networks.graph import Graph
 from armcuda.networks.supernet import Supernet
-from armcuda.training.checkpoint import CHECKPOINT_FILE, MODEL_FILE, open_trained
+from armcuda.training.checkpoint import open_trained
 
 
 def start_from(supernet: Supernet, source: str) -> None:
@@ -49,10 +50,9 @@ def warm_start(supernet: Supernet, donor: Graph, weights: Mapping[str, NDArray[n
     for name, tensor in supernet.named_weights().items():
         if name not in weights or weights[name].shape[2:] != tensor.shape[2:]:
             continue
-        given, layer_name = torch.tensor(weights[name]), name.rpartition(".")[0]
-        old, new = theirs[layer_name], ours[layer_name]
-        if old.upscale != new.upscale and not name.endswith(".slope"):
-            if old.transposed or new.transposed:
+        given, (layer, _, kind) = torch.tensor(weights[name]), name.rpartition(".")
+        if kind != "slope" and (old := theirs[layer]).upscale != (new := ours[layer]).upscale:
+            if old.conv.transposed or new.conv.transposed:
                 continue
             given = _fold(given, old.upscale, new.upscale)
         overlap = tuple(slice(min(sizes)) for sizes in zip(given.shape, tensor.shape, strict=True))
@@ -64,4 +64,5 @@ def warm_start(supernet: Supernet, donor: Graph, weights: Mapping[str, NDArray[n
 def _fold(weight: torch.Tensor, old: int, new: int) -> torch.Tensor:
     """For a shuffle by `new`: each sub-pixel is the mean of the old ones that it covers."""
     fine = weight.unflatten(0, (-1, old, old)).repeat_interleave(new, 1).repeat_interleave(new, 2)
-    return fine.unflatten(2, (new, old)).unflatten(1, (new, old)).mean((2, 4)).flatten(0, 2)
+    blocks = fine.unflatten(2, (new, old)).unflatten(1, (new, old))
+    return torch.mean(blocks, (2, 4)).flatten(0, 2)

@@ -95,7 +95,9 @@ def test_the_unshuffled_result_is_the_result(seed):
     graph = random_graph(seed) if seed >= 3 else backbone_graph("plain", seed + 2)
     supernet = Supernet(graph, random_weights(graph, seed))
     image = torch.rand(2, 3, 7, 9, generator=torch.Generator().manual_seed(seed))
-    shuffled = F.pixel_shuffle(supernet(image, 1, unshuffled=True), graph.scale)
+    shuffled = F.pixel_shuffle(
+        supernet.learned_part(image, 1) + supernet.fixed_part(image), graph.scale
+    )
     torch.testing.assert_close(shuffled, supernet(image, 1))
 
 

@@ -23,6 +23,7 @@ from armcuda.inference.engine import ByPatch
 from armcuda.models.model import Model
 from armcuda.models.tables import SCORE_UNIT
 from armcuda.networks.backbones import backbone_graph
+from armcuda.networks.costs import receptive_radius
 from armcuda.training.checkpoint import Checkpoint
 
 
@@ -174,13 +175,10 @@ def test_a_shallow_network_gets_all_that_it_sees(photos):
     assert contexts == [4, 14]
 
 
-def test_a_patch_too_small_for_the_network_is_refused(photos):
-    model = random_model("plain-large", 2, (8,))
-    loud = replace(
-        model, weights=model.weights | {"last.weight": 99 * model.weights["last.weight"]}
-    )
-    with pytest.raises(ValueError, match="larger --patch"):
-        context_of(loud, photos, 8)
+def test_a_context_may_be_wider_than_a_patch(photos):
+    model = random_model("srresnet", 2, (4,))
+    loud = replace(model, weights={name: 2 * weight for name, weight in model.weights.items()})
+    assert 8 < context_of(loud, photos, 8) < receptive_radius(model.graph)
 
 
 def test_the_measured_context_keeps_carns_promise_on_another_picture(photos):
@@ -213,3 +211,16 @@ def test_a_model_made_for_looks_is_held_against_its_own_result(calibrated, photo
 
     tables = calibrated("--damage", "heavy", source=source).tables
     assert tables.branch_of_bin("mse", tables.default_eta["mse"], model.costs).all()
+
+
+@pytest.mark.parametrize("backbone, scale", [("plain", 1), ("video", 3), ("plain", 8)])
+def test_any_scale_and_grey_calibrate_and_evaluate(calibrated, capsys, tmp_path, backbone, scale):
+    source = tmp_path / "foreign.safetensors"
+    replace(random_model(backbone, scale, (4,)), tables=None).save(source)
+    data = save(tmp_path / "data/a.png", photograph(0, 37 * scale, 41 * scale)).parent
+    save(data / "tiny.png", photograph(0, 9 * scale, 9 * scale))
+    calibrated("--patch", 8, "--plot", tmp_path / "a.svg", source=source, data=data)
+    words = ("--budget", 0.6, "--eta", "default", "--json", "--save", tmp_path / "sheets")
+    out = succeed(capsys, "eval", data, "--model", tmp_path / "model.safetensors", *words)
+    assert 0 < json.loads(out)[0]["cost"] <= 0.6
+    assert (tmp_path / "sheets/a.png.sheet.png").exists()

@@ -7,7 +7,8 @@ from PIL import Image
 from support import largest_difference, psnr, shared
 from training.picture_sets import photograph, picture_folder, save
 
-from armcuda.data.folders import PictureFolder, printable, read_rgb
+from armcuda.data.folders import PictureFolder, printable
+from armcuda.files.pictures.reading import read_rgb
 
 PICTURE = photograph(0, 24, 36)
 GREY = PICTURE[:, :, 1]

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from safetensors.numpy import save_file
 from support import ROOT, largest_difference, random_model
 from training.picture_sets import command, photograph, picture_folder, refuse, save, succeed
 
 from armcuda import Upscaler
 from armcuda.atomic import sole_use_of
-from armcuda.models.container import write_container
 from armcuda.models.model import Model
 from armcuda.training import run
 from armcuda.training.checkpoint import Checkpoint
@@ -80,6 +80,13 @@ def test_the_other_backbones_train_by_the_papers_recipe(train, tmp_path, capsys,
     path = tmp_path / "run/model.safetensors"
     assert Model.load(path).training["recipe"]["name"] == "paper"
     assert_runs_natively(path)
+
+
+@pytest.mark.parametrize("backbone, scale", [("video", 2), ("restore", 1), ("span", 3)])
+def test_grey_x1_and_gated_backbones_train_in_bf16(train, tmp_path, capsys, backbone, scale):
+    options = ("--recipe", "refine", "--damage", "video", "--precision", "bf16")
+    succeed(capsys, *train, "--backbone", backbone, "--scale", scale, *options)
+    assert_runs_natively(tmp_path / "run/model.safetensors")
 
 
 def test_the_manuals_own_backbone_trains_and_runs_without_its_file(train, tmp_path, capsys):
@@ -167,12 +174,12 @@ def test_a_finished_run_is_left_alone_and_other_settings_lose_nothing(train, tmp
 def test_a_damaged_or_newer_checkpoint_is_named_and_kept(train, tmp_path, capsys):
     succeed(capsys, *train)
     path = tmp_path / "run/checkpoint.safetensors"
-    good = Checkpoint.load(path)
+    good, newer = Checkpoint.load(path), {"kind": "checkpoint", "format_version": 99}
     for spoil, cause in (
         (lambda: path.write_bytes(path.read_bytes()[:-9]), "damaged"),
         (lambda: replace(good, weights={}).save(path), "damaged"),
         (lambda: replace(good, optimizer={}).save(path), "damaged"),
-        (lambda: write_container(path, "checkpoint", 2, {}, {}), "format version 2"),
+        (lambda: save_file({}, path, {"armcuda": json.dumps(newer)}), "format version 99"),
     ):
         spoil()
         before = path.read_bytes()

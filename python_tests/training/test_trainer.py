@@ -162,6 +162,7 @@ def test_mixed_precision_gives_nearly_the_same_gradient(
 def test_a_gpu_gets_the_half_type_that_it_has(monkeypatch):
     monkeypatch.setenv("LOCAL_RANK", "3")
     assert processes.training_device("cuda") == torch.device("cuda:3")
+    assert processes.training_device("cuda:2") == torch.device("cuda:5")
     assert processes.default_precision(processes.training_device(None)) == "fp32"
     for capability, precision in (((7, 5), "fp16"), ((8, 0), "bf16")):
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _, c=capability: c)
@@ -187,7 +188,7 @@ def test_a_warm_start_takes_the_body_from_another_scale_and_width():
     assert np.array_equal(weights["inner3.weight"][8:], fresh["inner3.weight"][8:])
 
 
-@pytest.mark.parametrize("scale", [2, 3])
+@pytest.mark.parametrize("scale", [1, 2, 3])
 def test_a_warm_start_at_another_scale_adds_the_same_detail_reduced(scale):
     graph, image = backbone_graph("plain", 4, (8,)), torch.rand(1, 3, 9, 11)
     given = random_weights(graph)

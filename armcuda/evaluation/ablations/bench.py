@@ -46,8 +46,7 @@ class Bench:
             )
             for each in (valid, test)
         ]
-        context = min(model.context, USUAL.patch)
-        return Bench(with_blank_tables(model, USUAL.patch, USUAL.operator, context), *surveys)
+        return Bench(with_blank_tables(model, USUAL.patch, USUAL.operator, model.context), *surveys)
 
     def curve(self, rule: str = "psnr", binning: Binning = USUAL) -> Curve:
         """Every routing of the dial, by a table from the validation pictures."""

@@ -9,7 +9,7 @@ import torch
 from tqdm import tqdm
 
 from armcuda.evaluation.ablations.bench import Bench, Curve
-from armcuda.models.model import UNCALIBRATED_PATCH, Model
+from armcuda.models.model import MAX_CONTEXT, Model
 from armcuda.networks.backbones import backbone_graph
 from armcuda.networks.costs import receptive_radius
 from armcuda.networks.supernet import Supernet
@@ -65,7 +65,7 @@ def ablate_training(
         for step in tqdm(range(recipe.steps), title, leave=False, disable=None, unit="step"):
             steps[trainer.draw_branch(step) - 1] += 1
             trainer.step()
-        context = min(receptive_radius(graph), UNCALIBRATED_PATCH)
+        context = min(receptive_radius(graph), MAX_CONTEXT)
         bench = bench_of(Model(graph, supernet.export_weights(), context))
         return TrainedRun(graph.widths, steps, bench.single_branches(), bench.curve())
 
