@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from armcuda.calibration.machine import Machine, with_blank_tables
 from armcuda.data.folders import Example
 from armcuda.data.inputs import Inputs
-from armcuda.data.metrics import shave
+from armcuda.data.metrics import decibels, shave
 from armcuda.data.reduction import Levels
 from armcuda.inference.planning import Branches, Scores
 from armcuda.models.model import Model
@@ -29,6 +29,9 @@ class Patches:
 
     def error(self, branches: Branches) -> int:
         return int(np.take_along_axis(self.errors, branches[None], 0).sum())
+
+    def psnr(self, branches: Branches) -> float:
+        return decibels(self.error(branches) / self.samples.sum())
 
 
 Survey = Sequence[Patches]
