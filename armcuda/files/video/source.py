@@ -34,7 +34,7 @@ _INTERLACED_FIELD_ORDERS = (2, 3, 4, 5)  # of FFmpeg's AVFieldOrder
 
 
 class Pipe:
-    """A Y4M stream that can be opened again from its start, until the last reading begins."""
+    """A stream that can be opened again from its start, until the last reading begins."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream

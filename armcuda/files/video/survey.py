@@ -10,15 +10,18 @@ from __future__ import annotations
 from array import array
 from dataclasses import dataclass, field
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
 
 from armcuda.files.video import log
-from armcuda.files.video.source import Container, Packet, Source, damaged, opened
+from armcuda.files.video.source import Container, Packet, Pipe, Source, damaged, opened
 from armcuda.files.video.timeline import Demuxer, Window
 
-_SLACK = 0.5  # seconds by which a whole file may fall short of the length that it declares
+# Seconds by which a whole file, short or long, may fall short of the length that it declares.
+_SLACK, _MOST_SLACK = 0.25, 2
+_STREAMED = 2**30  # the count of frames in an AVI that was written to a pipe
 _COUNT_THEIR_FRAMES = ("avi", "mxf", "ivf")  # so these have no need of that slack
 _USUAL_RATES = [Fraction(rate * 1000, 1001) for rate in (24, 30, 60)]
 
@@ -36,7 +39,7 @@ class Survey:
 def survey(source: Source, window: Window) -> Survey:
     with log.captured() as messages, opened(source.film) as container:
         demuxer, tally = Demuxer(container, source, window), _Tally(container, source)
-        is_estimated = "Estimating duration from bitrate" in log.text(messages)
+        declared = _declared_seconds(container, source, log.text(messages))
         opening = len(messages)
         for packet in demuxer:
             tally.add(packet)
@@ -44,7 +47,7 @@ def survey(source: Source, window: Window) -> Survey:
         heard = messages if demuxer.to_the_end and demuxer.from_the_start else messages[opening:]
         complaints = log.errors(heard, container.format.name)
         if not source.is_broadcast:
-            tally.check(complaints, demuxer.to_the_end, has_length=not is_estimated)
+            tally.check(complaints, demuxer, declared)
     return Survey(
         _frame_rate(source, tally.steps()),
         tally.key_frames if tally.untimed == 0 and tally.steps().all() else [],
@@ -62,7 +65,7 @@ class _Tally:
         self._indexed = len(self._video.index_entries)
         self._times = array("q")  # of the video's packets
         self._ends: dict[int, int] = {}  # of each track
-        self._last: Packet = None
+        self._bytes_read = 0
         self.key_frames: list[tuple[int, int]] = []
         self.starts_at_key_frame = False
         self.corrupt = self.untimed = 0
@@ -70,6 +73,7 @@ class _Tally:
     def add(self, packet: Packet) -> None:
         index, time = packet.stream_index, packet.dts if packet.pts is None else packet.pts
         self.corrupt += packet.is_corrupt
+        self._bytes_read = max(self._bytes_read, (packet.pos or 0) + packet.size)
         if time is not None:
             self._ends[index] = max(self._ends.get(index, time), time + (packet.duration or 0))
         if index != self._source.index:
@@ -84,59 +88,73 @@ class _Tally:
             self.key_frames.append((len(self._times), time))
         self.untimed += packet.pts is None
         self._times.append(time or 0)
-        self._last = packet
 
     def steps(self) -> np.ndarray:
         """The seconds from each frame to the next."""
         return np.diff(np.sort(self._times)) * float(self._source.time_base)
 
-    def check(self, complaints: list[str], to_the_end: bool, has_length: bool) -> None:
-        container, steps = self._container, self.steps()
-        missing = self._missing_seconds() if to_the_end and has_length else None
+    def check(self, complaints: list[str], demuxer: Demuxer, declared: float | None) -> None:
+        """`declared` is the file's length in seconds, by its header."""
+        kind, steps = self._container.format.name, self.steps()
+        missing = self._missing_seconds(declared) if demuxer.to_the_end else None
         # A variable rate may hold its last frame for as long as any other.
-        slack = max(_SLACK, steps.max(initial=0))
-        if container.format.name in _COUNT_THEIR_FRAMES:
-            slack = 1.5 / float(self._source.rate)
-        has_every_frame = len(self._times) == self._video.frames or (
-            container.format.name == "avi" and len(self._times) == self._indexed
-        )
+        slack = max(_SLACK, min((declared or 0) / 100, _MOST_SLACK), steps.max(initial=0))
+        if kind in _COUNT_THEIR_FRAMES:
+            slack = 0.75 / float(self._source.rate)
+        # AVI counts the empty frames of a pause too, but leaves them out of its index.
+        has_every_frame = len(self._times) in (self._video.frames, self._indexed * (kind == "avi"))
         if missing is not None and missing > slack and not has_every_frame:
             raise damaged(f"it is cut short: {missing:.3g} s that it declares are missing")
-        if to_the_end and self._lacks_bytes():
+        if demuxer.to_the_end and self._disagrees_with_its_size():
             raise damaged("it is cut short")
         if self.corrupt:
             raise damaged("a packet is incomplete or corrupt")
-        reaches_its_end = not to_the_end or (missing is not None and missing < 0.005)
-        is_even = len(steps) == 0 or steps.max() < 1.6 * np.median(steps)
-        if complaints and not has_every_frame and not (reaches_its_end and is_even):
+        has_start = not demuxer.from_the_start or self._source.start < _SLACK
+        has_end = not demuxer.to_the_end or (missing is not None and missing < 0.005)
+        has_no_gap = len(steps) == 0 or steps.max() < 1.6 * np.median(steps)
+        if complaints and not has_every_frame and not (has_start and has_end and has_no_gap):
             raise damaged(complaints[0])
 
-    def _missing_seconds(self) -> float | None:
-        container, video = self._container, self._video
-        if container.format.name in _COUNT_THEIR_FRAMES:
+    def _missing_seconds(self, declared: float | None) -> float | None:
+        streams, video = self._container.streams, self._video
+        if self._container.format.name in _COUNT_THEIR_FRAMES:
             # For a cut AVI, FFmpeg shortens the duration to fit, but not the count.
-            ticks = video.frames or video.duration
+            ticks = video.frames or video.duration or 0
             held = self._ends.get(video.index, 0) - (video.start_time or 0)
-            return float((ticks - held) * video.time_base) if ticks else None
-        if not container.duration or not self._ends:
+            if self._container.format.name == "mxf":  # it has no pauses, and hides a gap
+                held = len(self._times)
+            return float((ticks - held) * video.time_base) if 0 < ticks < _STREAMED else None
+        if not declared or not self._ends:
             return None
-        end = float(max(t * container.streams[n].time_base for n, t in self._ends.items()))
-        declared: float = container.duration / av.time_base
+        end = float(max(time * streams[index].time_base for index, time in self._ends.items()))
         # Some containers declare the time of their end, and others their length.
-        if end > declared + _SLACK:
-            declared += float(self._source.start)
-        return declared - end
+        return declared - end + (float(self._source.start) if end > declared + _SLACK else 0)
 
-    def _lacks_bytes(self) -> bool:
-        size = self._container.size
-        if self._container.format.name == "yuv4mpegpipe":  # FFmpeg ignores a part of a frame
-            return bool(self._last.pos + self._last.size < size)
-        return any(
-            entry.size and entry.pos + entry.size > size
-            for stream in self._container.streams
-            for entry in stream.index_entries[-1:]
-            if self._container.format.name.startswith("mov")
-        )
+    def _disagrees_with_its_size(self) -> bool:
+        """For the formats in which FFmpeg takes a break for the end, without a word."""
+        kind, size = self._container.format.name, self._container.size
+        unread: int = size - self._bytes_read
+        if kind == "yuv4mpegpipe":
+            return unread > 0
+        if not kind.startswith("mov"):
+            return False
+        is_fragmented = not self._video.frames  # and so has at most a small index at its end
+        last = [entry for each in self._container.streams for entry in each.index_entries[-1:]]
+        is_beyond = any(entry.pos + entry.size > size for entry in last)
+        return is_beyond or (is_fragmented and unread > 8192 + size // 100)
+
+
+def _declared_seconds(container: Container, source: Source, opening_log: str) -> float | None:
+    """Not a length that FFmpeg worked out from what is there."""
+    if container.format.name == "asf" and isinstance(source.film, Path):
+        # FFmpeg withholds the length if the file is too small for it, unless it cannot tell.
+        with (
+            source.film.open("rb") as file,
+            av.open(Pipe(file), "r", "asf", metadata_errors="ignore") as unsized,
+        ):  # type: ignore[call-overload]
+            return (unsized.duration or 0) / av.time_base or None
+    is_estimate = "Estimating duration from bitrate" in opening_log
+    return None if is_estimate or container.format.name == "ogg" else source.seconds
 
 
 def _frame_rate(source: Source, steps: np.ndarray) -> Fraction:

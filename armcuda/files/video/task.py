@@ -54,6 +54,8 @@ class VideoTask:
             self._frames = frames = Frames(source, first, found, window, settings)
             self.remark: str = frames.cadence.treatment.value
             self.notes = tags.left_behind(container, source)
+            if found.key_frames and not found.starts_at_key_frame and not window.is_part:
+                self.notes.append("it starts between key frames, so its first frames may be lost")
             self._glitches = found.glitches
             is_rgb = frames.format.sampling.chroma == "rgb"
             self.content = Content.LOSSY_MOTION if is_rgb else Content.YUV_VIDEO
