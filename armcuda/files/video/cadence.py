@@ -18,9 +18,8 @@ from typing import NamedTuple
 import av
 import numpy as np
 
+from armcuda.ffmpeg.filtering import Filters, hidden_facts
 from armcuda.files.video.decoding import FrameClock
-from armcuda.files.video.filtering import Filters
-from armcuda.files.video.pixels import hidden_facts
 from armcuda.files.video.source import Container, Frame, Pipe, Source, decoder_for, opened
 
 NTSC_RATE = Fraction(30000, 1001)

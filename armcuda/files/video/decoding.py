@@ -8,6 +8,7 @@ from fractions import Fraction
 
 import av
 
+from armcuda.ffmpeg import log
 from armcuda.files.video.source import Container, Frame, Packet, Pipe, Source, damaged, decoder_for
 from armcuda.files.video.survey import Survey
 from armcuda.files.video.timeline import Demuxer, Window
@@ -25,7 +26,11 @@ class Decoder:
         self._source, self._survey, self._window = source, survey, window
         self._demuxer = Demuxer(container, source, window)
         self._codec = decoder_for(container.streams[source.index])
-        self._codec.thread_type = "AUTO"
+        # Many decoders log errors about whole files too, so the log counts only where it is the one
+        # witness: of FFV1's checksums, and of what the demuxers of WMV and RealMedia pass over.
+        is_quiet = container.format.name in ("asf", "rm") and survey.has_gap
+        self._heeds_log = is_quiet or source.codec == "ffv1"
+        self._codec.thread_type = "SLICE" if self._heeds_log else "AUTO"
         self._clock = FrameClock(source)
         self._ledger = _FrameLedger()
         self._first_wanted_packet = 0
@@ -77,7 +82,7 @@ class Decoder:
 
     def _decoded(self, packet: Packet | None) -> Iterator[Frame]:
         try:
-            frames = self._codec.decode(packet)
+            frames = self._checked(packet) if self._heeds_log else self._codec.decode(packet)
         except av.FFmpegError as error:
             if isinstance(error, MemoryError):
                 raise
@@ -94,6 +99,13 @@ class Decoder:
                 self._report(f"the frame at {self._clock} is corrupt")
             self._has_begun = self._has_begun or not frame.is_corrupt
             yield frame
+
+    def _checked(self, packet: Packet | None) -> list[Frame]:
+        with log.captured() as messages:
+            frames: list[Frame] = self._codec.decode(packet)
+        if found := log.errors(messages, self._codec.name, "msmpeg4"):
+            self._report(f"near {self._clock}: {found[0]}")
+        return frames
 
     def _report(self, damage: str, frames: int = 1) -> None:
         """In broadcasts and on discs, glitches are usual, and players go on."""

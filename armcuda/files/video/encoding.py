@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import av
 from av.video.frame import PictureType
 
-from armcuda.files.video import log
+from armcuda.ffmpeg import log
+from armcuda.ffmpeg.filtering import Filters
 from armcuda.files.video.encoders import Encoder
-from armcuda.files.video.filtering import Filters
 from armcuda.files.video.pixels import FrameFormat, conversion, padded
 from armcuda.files.video.source import Container, Frame, Stream
 from armcuda.files.video.tracks import MUXERS

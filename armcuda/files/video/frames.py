@@ -11,13 +11,13 @@ from itertools import chain, groupby
 
 import av
 
+from armcuda.ffmpeg import log
+from armcuda.ffmpeg.filtering import Filters, hidden_facts
 from armcuda.files.settings import Settings
-from armcuda.files.video import log
 from armcuda.files.video.cadence import find_cadence
 from armcuda.files.video.decoding import Decoder
 from armcuda.files.video.fields import FieldHandler
-from armcuda.files.video.filtering import Filters
-from armcuda.files.video.pixels import FrameFormat, conversion, hidden_facts
+from armcuda.files.video.pixels import FrameFormat, conversion
 from armcuda.files.video.source import Frame, Pipe, Source, opened
 from armcuda.files.video.survey import Survey
 from armcuda.files.video.timeline import Window

@@ -143,7 +143,7 @@ class Maker:
 
 
 def _temporary_yuv(enlarge, frame, old, new):  # type: ignore[no-untyped-def]
-    from armcuda.files.video.filtering import Filters
+    from armcuda.ffmpeg.filtering import Filters
     from armcuda.files.video.pixels import conversion
 
     name = old.sampling._replace(chroma="rgb").plain_format

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -10,8 +9,7 @@ from typing import Any, NamedTuple
 import av
 import numpy as np
 
-from armcuda.files.video import log
-from armcuda.files.video.filtering import Filters
+from armcuda.ffmpeg.filtering import hidden_facts
 from armcuda.files.video.source import Frame
 from armcuda.inference.sizing import Size
 
@@ -122,15 +120,6 @@ def guessed_matrix(size: Size) -> int:
     if size[0] >= 1280 or size[1] > 576:
         return BT709
     return BT470BG if size[1] in (288, 576) else SMPTE170M
-
-
-def hidden_facts(frame: Frame) -> dict[str, str]:
-    """What PyAV does not show: "cl" is the chroma's siting, "sar" the pixel's aspect, and "i" is
-    "T" or "B" for the field that comes first."""
-    frame.time_base = frame.time_base or Fraction(1)
-    with log.captured() as messages:
-        list(Filters(frame, "sidedata=delete,showinfo=checksum=0").push(frame))
-    return dict(re.findall(r" (cl|sar|i):(\S+)", log.text(messages)))
 
 
 def conversion(old: FrameFormat, new: FrameFormat) -> str:

@@ -16,7 +16,7 @@ import av
 from av.container import Flags
 from av.stream import Disposition
 
-from armcuda.files.video import log
+from armcuda.ffmpeg import log
 
 # PyAV's annotations lack much of what its streams, frames and containers pass through to FFmpeg.
 Container = Any

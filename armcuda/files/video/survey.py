@@ -15,7 +15,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from armcuda.files.video import log
+from armcuda.ffmpeg import log
 from armcuda.files.video.source import Container, Packet, Pipe, Source, damaged, opened
 from armcuda.files.video.timeline import Demuxer, Window
 
@@ -33,6 +33,7 @@ class Survey:
     # where frames lack timestamps, as only decoding from the start can then tell their times.
     key_frames: list[tuple[int, int]] = field(default_factory=list)
     starts_at_key_frame: bool = True
+    has_gap: bool = False  # between two frames; a variable rate has them too
     glitches: int = 0  # packets that a broadcast lost or spoiled
 
 
@@ -52,6 +53,7 @@ def survey(source: Source, window: Window) -> Survey:
         _frame_rate(source, tally.steps()),
         tally.key_frames if tally.untimed == 0 and tally.steps().all() else [],
         tally.starts_at_key_frame,
+        tally.has_gap(),
         tally.corrupt,
     )
 
@@ -93,6 +95,10 @@ class _Tally:
         """The seconds from each frame to the next."""
         return np.diff(np.sort(self._times)) * float(self._source.time_base)
 
+    def has_gap(self) -> bool:
+        steps = self.steps()
+        return bool(len(steps) and steps.max() > 1.6 * np.median(steps))
+
     def check(self, complaints: list[str], demuxer: Demuxer, declared: float | None) -> None:
         """`declared` is the file's length in seconds, by its header."""
         kind, steps = self._container.format.name, self.steps()
@@ -111,8 +117,11 @@ class _Tally:
             raise damaged("a packet is incomplete or corrupt")
         has_start = not demuxer.from_the_start or self._source.start < _SLACK
         has_end = not demuxer.to_the_end or (missing is not None and missing < 0.005)
-        has_no_gap = len(steps) == 0 or steps.max() < 1.6 * np.median(steps)
-        if complaints and not has_every_frame and not (has_start and has_end and has_no_gap):
+        if (
+            complaints
+            and not has_every_frame
+            and not (has_start and has_end and not self.has_gap())
+        ):
             raise damaged(complaints[0])
 
     def _missing_seconds(self, declared: float | None) -> float | None:
@@ -151,7 +160,7 @@ def _declared_seconds(container: Container, source: Source, opening_log: str) ->
         with (
             source.film.open("rb") as file,
             av.open(Pipe(file), "r", "asf", metadata_errors="ignore") as unsized,
-        ):  # type: ignore[call-overload]
+        ):
             return (unsized.duration or 0) / av.time_base or None
     is_estimate = "Estimating duration from bitrate" in opening_log
     return None if is_estimate or container.format.name == "ogg" else source.seconds

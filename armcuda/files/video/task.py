@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from armcuda.atomic import naming_a_full_disk
+from armcuda.ffmpeg import log
 from armcuda.files.enlarging import Enlarger, Models
 from armcuda.files.ledger import source_stamp
-from armcuda.files.video import log, tags, y4m
+from armcuda.files.video import tags, y4m
 from armcuda.files.video.choosing import Chooser
 from armcuda.files.video.encoding import Coded
 from armcuda.files.video.frames import Frames

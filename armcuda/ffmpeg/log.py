@@ -14,8 +14,9 @@ _one_at_a_time = threading.RLock()  # the log's settings belong to the whole pro
 
 @contextmanager
 def captured() -> Iterator[Messages]:
-    """Collects what FFmpeg logs on this thread, and keeps its other threads quiet meanwhile."""
-    with _one_at_a_time, av.logging.Capture(local=False), av.logging.Capture() as messages:
+    """Collects what FFmpeg logs on this thread and, on leaving, what its other threads logged."""
+    capture = av.logging.Capture
+    with _one_at_a_time, capture(local=False) as from_others, capture() as messages:
         level, skip_repeated = av.logging.get_level(), av.logging.get_skip_repeated()
         av.logging.set_level(av.logging.INFO)
         av.logging.set_skip_repeated(False)
@@ -24,17 +25,18 @@ def captured() -> Iterator[Messages]:
         finally:
             av.logging.set_level(level)
             av.logging.set_skip_repeated(skip_repeated)
+            messages += from_others
 
 
 def text(messages: Messages) -> str:
     return "".join(message for _, _, message in messages)
 
 
-def errors(messages: Messages, logger: str | None = None) -> list[str]:
+def errors(messages: Messages, *loggers: str) -> list[str]:
     return [
         message.strip()
         for level, name, message in messages
-        if level <= av.logging.ERROR and logger in (None, name)
+        if level <= av.logging.ERROR and (name in loggers or not loggers)
     ]
 
 

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 import av
 
-from armcuda.files.video.source import Frame
+from armcuda.ffmpeg import log
+
+Frame = Any  # PyAV's annotations lack much of what a frame passes through to FFmpeg
 
 _LABELS = r"(?:\s*\[[^\]]+\])*"
 _FILTER = re.compile(
@@ -76,6 +78,15 @@ class Filters:
             if self._has_ended:
                 return
         yield from self.push(None)
+
+
+def hidden_facts(frame: Frame) -> dict[str, str]:
+    """What PyAV does not show: "cl" is the chroma's siting, "sar" the pixel's aspect, and "i" is
+    "T" or "B" for the field that comes first."""
+    frame.time_base = frame.time_base or Fraction(1)
+    with log.captured() as messages:
+        list(Filters(frame, "sidedata=delete,showinfo=checksum=0").push(frame))
+    return dict(re.findall(r" (cl|sar|i):(\S+)", log.text(messages)))
 
 
 def _add(graph: Any, text: str) -> tuple[_Pad, _Pad]:
