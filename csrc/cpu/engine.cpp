@@ -9,6 +9,10 @@
 namespace armcuda::cpu {
 namespace {
 
+// A block pays for context along its sides; a wider one would push its rows out of the cache.
+constexpr int kBlockWidth = kMaxRun, kBlockHeight = 288;
+// Height costs no memory, so a deep network's blocks are taller, by this much for its context.
+constexpr int kHeightPerContext = 24;
 // Scoring fewer pixels takes less time than waking a thread for them.
 constexpr int kScoredPixelsPerThread = 1 << 17;
 
@@ -48,7 +52,10 @@ bool Engine::uses_integers(int branch) const {
 // The longest start first, so that the threads end together.
 std::vector<Region> Engine::regions_by_work(PatchGrid grid, const uint8_t* branches) const {
   const int context = programs_.back().margin * programs_.back().fold;
-  std::vector<Region> regions = split_into_regions(grid, branches, branch_count(), context);
+  // Blocks do not depend on the number of threads, so that no result does.
+  std::vector<Region> regions =
+      split_into_regions(grid, branches, branch_count(), kBlockWidth,
+                         std::max(kBlockHeight, kHeightPerContext * context));
   const auto work = [&](const Region& region) {
     return region.branch ? region.patches * programs_[region.branch - 1].work_per_pixel : 0;
   };

@@ -5,10 +5,6 @@
 namespace armcuda::cpu {
 namespace {
 
-// A block pays for context along its sides; a wider one would push its rows out of the cache.
-constexpr int kBlockWidth = kMaxRun, kBlockHeight = 288;
-// Height costs no memory, so a deep network's blocks are taller, by this much for its context.
-constexpr int kHeightPerContext = 24;
 constexpr int kStripHeight = 96;
 
 // Threads do not share an interpolated region, but cutting it up costs next to nothing.
@@ -47,11 +43,10 @@ void Region::find_spans(int zoom, int halo, Span lines, Span columns, int granul
 }
 
 std::vector<Region> split_into_regions(PatchGrid grid, const uint8_t* branches, int branch_count,
-                                       int context) {
+                                       int block_width, int block_height) {
   const int rows = grid.rows(), columns = grid.columns();
-  const int across = divide_up(columns, kBlockWidth / grid.patch);
-  const int down =
-      divide_up(rows, std::max(kBlockHeight, kHeightPerContext * context) / grid.patch);
+  const int across = divide_up(columns, block_width / grid.patch);
+  const int down = divide_up(rows, block_height / grid.patch);
   const auto share = [](int count, int part, int parts) {
     return int(int64_t(count) * part / parts);
   };

@@ -28,9 +28,9 @@ struct Region {
                   std::vector<Span>& spans) const;
 };
 
-// Blocks depend only on the image's size and on how far beyond them a network is computed, so that
-// no result depends on the number of threads.
+// Cuts the image into nearly equal blocks of at most this many pixels a side, and 32 patches
+// across.
 std::vector<Region> split_into_regions(PatchGrid grid, const uint8_t* branches, int branch_count,
-                                       int context);
+                                       int block_width, int block_height);
 
 }  // namespace armcuda::cpu
