@@ -7,20 +7,25 @@ import pkgutil
 # Run from a checkout, this folder hides the installed one, which holds the compiled engines.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from armcuda.inference.one_call import upscale
 from armcuda.inference.planning import Plan
+from armcuda.inference.stream import Stream
 from armcuda.inference.upscaler import Upscaler
 from armcuda.networks.builder import Builder
 
 __version__ = "0.1.0"
-__all__ = ["Builder", "Plan", "Upscaler", "upscale", "upscale_file"]
+__all__ = ["Builder", "FolderError", "Plan", "Stream", "Upscaler", "upscale", "upscale_file"]
 
+if TYPE_CHECKING:
+    from armcuda.files.api import FolderError, upscale_file
+else:
 
-def __getattr__(name: str) -> Any:
-    if name == "upscale_file":
-        from armcuda.files.api import upscale_file
+    def __getattr__(name: str) -> object:
+        """A program that only enlarges arrays need not wait for the code for files."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from armcuda.files import api
 
-        return upscale_file
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(api, name)

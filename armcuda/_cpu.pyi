@@ -46,3 +46,16 @@ class Planner:
         quality: NDArray[np.float64],
         budget: float,
     ) -> NDArray[np.uint8]: ...
+
+def resample(
+    source: NativeImage,
+    target: NativeImage,
+    rows: tuple[NDArray[np.int32], NDArray[np.float32]],
+    columns: tuple[NDArray[np.int32], NDArray[np.float32]],
+    wrap: bool,
+    threads: int,
+) -> None: ...
+def find_changes(
+    image: NativeImage, last: NativeImage, patch: int, reach: int
+) -> NDArray[np.bool_]: ...
+def copy_image(source: NativeImage, target: NativeImage, threads: int) -> None: ...

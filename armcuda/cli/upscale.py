@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import warnings
-from dataclasses import fields
 
 from armcuda.cli.options import add_machine_options, add_rule_option
 from armcuda.files.batch import Batch
@@ -12,6 +11,8 @@ from armcuda.files.formats import SUFFIXES
 from armcuda.files.ranks import Rank
 from armcuda.files.report import PrintedReport
 from armcuda.files.settings import FIELDS, Settings
+from armcuda.files.streams import PIPE, upscale_piped
+from armcuda.inference.cpu_engine import PRECISIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_rule_option(parser)
     parser.add_argument(
         "--precision",
-        choices=("auto", "fp32"),
+        choices=PRECISIONS,
         default="auto",
         help="auto lets the CPU engine use integers (default: auto)",
     )
@@ -71,9 +72,10 @@ def run(arguments: argparse.Namespace) -> int:
     # Pillow warns of odd metadata in files that are fine, and without naming them.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     warnings.formatwarning = lambda message, *_, **__: f"armcuda: {message}\n"
-    settings = Settings(
-        **{field.name: getattr(arguments, field.name) for field in fields(Settings)}
-    )
+    settings = Settings.among(vars(arguments))
+    if PIPE in (*arguments.inputs, arguments.output):
+        upscale_piped(arguments.inputs, arguments.output, settings)
+        return 0
     rank = Rank.from_environment()
     report = PrintedReport(bars=rank.index == 0)
     batch = Batch(arguments.inputs, arguments.output, settings, report, rank)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.inference.images import Pixels
-from armcuda.inference.upscaler import Upscaler
+from armcuda.inference.images import FULL_SCALE, Pixels, Size
+from armcuda.inference.planning import Plan
 
 STRENGTH = 0.4
 # The colours of the ARM paper's figure 10.
@@ -16,24 +14,20 @@ GREEN, BLUE, YELLOW, RED = (0, 255, 0), (0, 0, 255), (255, 255, 0), (255, 0, 0)
 LEGEND = "green is interpolated; blue, yellow and red are ever wider branches"
 
 
-def tinted(
-    source: Pixels, result: Pixels, upscalers: list[Upscaler], dial: dict[str, Any]
-) -> NDArray[np.uint8]:
-    """8-bit RGB of the result's size. `upscalers` holds the first pass, or nothing."""
+def tinted(result: Pixels, plan: Plan, source: Size, branches: int) -> NDArray[np.uint8]:
+    """8-bit RGB of the result's size. With no network, `branches` is 0 and nothing is tinted."""
     colours = 3 if result.shape[2] >= 3 else 1
     picture = np.empty((*result.shape[:2], 3), np.uint8)
-    to_bytes = 255 / (1 if result.dtype.kind == "f" else np.iinfo(result.dtype).max)
-    if not upscalers:
-        picture[:] = result[:, :, :colours] * np.float32(to_bytes) + 0.5
-        return picture
-    plan = upscalers[0].plan(source, **dial)
-    side = plan.patch * result.shape[0] // source.shape[0]
-    tints = branch_tints(upscalers[0].model.graph.branches)
-    for row, branches in enumerate(plan.branches):
-        rows = slice(row * side, (row + 1) * side)
-        owners = branches.repeat(side)[: picture.shape[1]]
-        seen = result[rows, :, :colours] * np.float32(to_bytes)
-        picture[rows] = seen + STRENGTH * (tints[owners] - seen) + 0.5
+    to_bytes = np.float32(255 / FULL_SCALE.get(result.dtype.name, 1))
+    patch_rows, patch_columns = (
+        (2 * np.arange(after) + 1) * before // (2 * after * plan.patch)
+        for before, after in zip(source[::-1], result.shape[:2], strict=True)
+    )
+    tints, strength = branch_tints(max(branches, 2)), STRENGTH if branches else 0
+    for row, owners in enumerate(plan.branches):
+        rows = slice(*np.searchsorted(patch_rows, [row, row + 1]))
+        seen = result[rows, :, :colours] * to_bytes
+        picture[rows] = seen + strength * (tints[owners[patch_columns]] - seen) + 0.5
     return picture
 
 

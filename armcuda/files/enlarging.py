@@ -4,28 +4,28 @@ from __future__ import annotations
 
 import hashlib
 import threading
-import warnings
 from collections.abc import Callable
 from concurrent.futures import CancelledError
+from contextlib import nullcontext
 from fractions import Fraction
-from functools import cached_property, partial
-from time import perf_counter
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from armcuda.files.branch_map import tinted
 from armcuda.files.settings import Settings
+from armcuda.inference import kinds
+from armcuda.inference.chain import Chain
 from armcuda.inference.defaults import Content
 from armcuda.inference.images import Pixels
-from armcuda.inference.sizing import Size, Sizing, show_size
-from armcuda.inference.upscaler import Upscaler
-from armcuda.models.catalogue import DEFAULT_MODEL, DEFAULT_SCALE, open_model, shipped_models
-from armcuda.models.model import Model
+from armcuda.inference.model_set import ModelSet
+from armcuda.inference.placement import Placement
+from armcuda.inference.sizing import Size, Sizing
+from armcuda.inference.still_deadline import dial_in_time
+from armcuda.inference.stream import Stream
 
-LOSSY_MODEL = "plain-lossy"
-SAMPLE_SIDE, DEADLINE_AIM = 256, 0.8
-Enlarge = Callable[..., Pixels]  # (pixels, out=None)
+Enlarge = Callable[..., Any]  # (an array or an av.VideoFrame, out=None)
 
 
 class Models:
@@ -33,37 +33,29 @@ class Models:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        chosen = settings.model
-        self._sources = (DEFAULT_MODEL, LOSSY_MODEL) if chosen is None else (chosen, chosen)
-        shipped = shipped_models().get(name) if isinstance(name := self._sources[0], str) else None
-        scales: list[int | None] = [settings.scale and int(settings.scale)]
-        if shipped and settings.scale is None:
-            scales = [*shipped] if settings.size else [DEFAULT_SCALE]
-        self._upscalers: dict[tuple[bool, int], Upscaler] = {}
-        for lossy, source in enumerate(self._sources):
-            for scale in scales:
-                model = open_model(source, scale)
-                self._upscalers[bool(lossy), model.scale] = Upscaler(
-                    model, rule=settings.rule, device=settings.device, threads=settings.threads
-                )
-        for upscaler in self._upscalers.values():  # does each take this dial?
-            upscaler.planner.route(settings.dial, (1, 1), lambda: np.zeros((1, 1), np.int32))
-        self.scales = sorted({scale for _, scale in self._upscalers})
-        self._speeds: dict[Upscaler, tuple[float, float]] = {}
-        self.turn = threading.Lock()  # one picture at a time has the cores or the GPU
+        placement = Placement("native", settings.device, settings.threads, settings.precision)
+        self._set = ModelSet(settings.model, placement, settings.rule, settings.strength)
+        self._target = self._set.with_default_scale(settings.target)
+        self._runners = self._set.runners(self._target, list(Content))
+        for runner in self._runners:  # does each take this dial?
+            runner.planner.route(settings.dial, (1, 1), lambda: np.zeros((1, 1), np.int32))
+        # Pictures share the CPU engine's threads. But a GPU has room for one at a time, and a
+        # deadline counts on having the whole machine.
+        shared = settings.deadline_ms is None and settings.device in (None, "cpu")
+        self.engine_lock = nullcontext() if shared else threading.Lock()
         self.stopping = threading.Event()
 
     @property
     def tag(self) -> str:
         """What sets a result's name apart from its input's."""
-        return show_size(self.settings.size) if self.settings.size else f"x{self.scales[0]}"
+        return self._target.tag
 
     @cached_property
     def digest(self) -> str:
         """Changes when any weight or table does."""
-        digest = hashlib.sha256()
-        for upscaler in self._upscalers.values():
-            model = upscaler.model
+        digest = hashlib.sha256(b"" if self._runners else f"nearest {self.tag}".encode())
+        for runner in self._runners:
+            model = runner.model
             tables = vars(model.tables) if model.tables else {}
             routing = {name: value for name, value in tables.items() if name != "quality"}
             digest.update(repr((model.graph.to_dict(), model.context, routing)).encode())
@@ -79,35 +71,15 @@ class Models:
         multiple: int = 1,
         on_its_side: bool = False,
     ) -> Sizing:
-        return self.settings.target.sizing(source, self.scales, aspect, multiple, on_its_side)
+        """The last three arguments are those of `Target.sizing`."""
+        return self._set.sizing(source, content, self._target, aspect, multiple, on_its_side)
 
-    def passes(self, sizing: Sizing, lossy: bool | Content) -> list[Upscaler]:
-        """Only the first pass sees the marks of compression."""
-        return [
-            self._upscalers[lossy not in (False, Content.CLEAN) and not n, scale]
-            for n, scale in enumerate(sizing.scales)
-        ]
+    def chain(self, sizing: Sizing, content: Content) -> Chain:
+        return self._set.chain(sizing, content, self.settings.wrap)
 
-    def still_in_time(
-        self, upscaler: Upscaler, deadline_ms: float, pixels: Pixels, out: Pixels | None
-    ) -> Pixels:
-        """A stream learns from earlier frames. A still has none, so a small sample is timed."""
-        if upscaler not in self._speeds:
-            self._speeds[upscaler] = _fastest_ms(upscaler, 0), _fastest_ms(upscaler, -1)
-        samples = pixels.shape[0] * pixels.shape[1] / SAMPLE_SIDE**2
-        least, most = (samples * time for time in self._speeds[upscaler])
-        if least > deadline_ms:
-            warnings.warn("not even interpolation meets the deadline: interpolating", stacklevel=1)
-        budget = (DEADLINE_AIM * deadline_ms - least) / max(most - least, 1e-9)
-        return upscaler(pixels, budget=min(max(budget, 0), 1), out=out)
-
-    def describe(self, sizing: Sizing, lossy: bool | Content) -> str:
-        steps = []
-        for number, scale in enumerate(sizing.scales):
-            source = self._sources[lossy not in (False, Content.CLEAN) and not number]
-            steps.append(
-                f"{source.graph.backbone if isinstance(source, Model) else source} x{scale}"
-            )
+    def describe(self, sizing: Sizing, content: Content) -> str:
+        passes = zip(self._set.names(sizing, content), sizing.scales, strict=True)
+        steps = [f"{name} x{scale}" for name, scale in passes]
         if not steps:
             return "no model, as it is large enough"
         return ", then ".join([*steps, *["reduced"] * (sizing.result != sizing.enlarged)])
@@ -116,10 +88,8 @@ class Models:
 class Enlarger:
     """Serves one file. It keeps the map of the first pixels that it sees, if one is wanted."""
 
-    def __init__(
-        self, models: Models, lossy: bool | Content, on_frame: Callable[[], object]
-    ) -> None:
-        self._models, self._lossy, self._on_frame = models, lossy, on_frame
+    def __init__(self, models: Models, content: Content, on_frame: Callable[[], object]) -> None:
+        self._models, self._content, self._on_frame = models, content, on_frame
         self.branch_map: Pixels | None = None
 
     def frame_done(self) -> None:
@@ -131,39 +101,23 @@ class Enlarger:
             raise CancelledError
 
     def start(self, sizing: Sizing, moving: bool) -> Enlarge:
-        """A function from pixels to their enlargement. If `moving`, it remembers the last."""
-        dial = self._models.settings.dial
-        fixed: dict[str, Any] = {"eta": dial.eta, "budget": dial.budget, "branch": dial.branch}
-        upscalers = self._models.passes(sizing, self._lossy)
-        areas = [1]
-        for scale in sizing.scales[:-1]:
-            areas.append(areas[-1] * scale**2)
-        steps: list[Enlarge] = []
-        for upscaler, area in zip(upscalers, areas, strict=False):
-            if dial.deadline_ms is not None:
-                allowed = dial.deadline_ms * area / sum(areas)
-                still = partial(self._models.still_in_time, upscaler, allowed)
-                steps.append(upscaler.stream(deadline_ms=allowed) if moving else still)
-            else:
-                steps.append(upscaler.stream(**fixed) if moving else partial(upscaler, **fixed))
+        """A function that takes pixels to `sizing.result`. If `moving`, it remembers the last."""
+        chain, settings = self._models.chain(sizing, self._content), self._models.settings
+        stream = Stream(lambda *_: chain, settings.dial)
 
-        def enlarge(pixels: Pixels, out: Pixels | None = None) -> Pixels:
-            result = pixels
-            with self._models.turn:
-                for step in steps:
-                    self.check_stop()
-                    result = step(result, out=out if step is steps[-1] else None)
-            if self._models.settings.map and self.branch_map is None:
-                self.branch_map = tinted(pixels, result, upscalers[:1], fixed)
+        def enlarge(pixels: Any, out: Pixels | None = None) -> Any:
+            with self._models.engine_lock:
+                self.check_stop()
+                if moving:
+                    result = stream(pixels, out=out)
+                else:
+                    deadline = settings.deadline_ms
+                    dial = settings.dial if deadline is None else dial_in_time(chain, deadline)
+                    result = kinds.enlarge(pixels, chain, chain.painters(dial), out)
+            if settings.map and self.branch_map is None:
+                plan = stream.plan or kinds.plan(pixels, chain, settings.dial)
+                branches = chain.runners[0].model.graph.branches if chain.runners else 0
+                self.branch_map = tinted(result, plan, sizing.source, branches)
             return result
 
         return enlarge
-
-
-def _fastest_ms(upscaler: Upscaler, branch: int) -> float:
-    sample, times = np.full((SAMPLE_SIDE, SAMPLE_SIDE, 3), 128, np.uint8), []
-    for _ in range(3):
-        start = perf_counter()
-        upscaler(sample, branch=branch)
-        times.append(perf_counter() - start)
-    return 1000 * min(times)

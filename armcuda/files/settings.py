@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
 from armcuda.files.formats import named_format
-from armcuda.inference.dial import Dial
-from armcuda.inference.sizing import Target
+from armcuda.inference.dial import Dial, checked_strength
+from armcuda.inference.sizing import Box, Target
+from armcuda.inference.sizing import Size as Size
 from armcuda.models.catalogue import ModelSource
 
-Size = tuple[int, int]
-CODECS = ("h264", "hevc", "av1", "vp9", "prores", "ffv1")
 FIELDS = ("auto", "progressive", "interlaced", "telecine")
 
 
@@ -27,7 +27,7 @@ class Settings:
     branch: int | None = None
     deadline_ms: float | None = None
     scale: float | None = None
-    size: Any = None
+    size: Box | str | None = None
     model: ModelSource | None = None
     strength: float = 1.0
     wrap: bool = False
@@ -48,6 +48,11 @@ class Settings:
     device: str | None = None
     threads: int | None = None
 
+    @staticmethod
+    def among(values: Mapping[str, Any]) -> Settings:
+        """From a command's or a function's arguments, which may hold other things too."""
+        return Settings(**{field.name: values[field.name] for field in fields(Settings)})
+
     def __post_init__(self) -> None:
         self.dial = Dial(self.eta, self.budget, self.branch, self.deadline_ms)
         self.target = Target.parse(self.scale, self.size)
@@ -57,12 +62,12 @@ class Settings:
             raise ValueError(f"fields must be one of {', '.join(FIELDS)}, not {self.fields!r}")
         if self.map and self.deadline_ms is not None:
             raise ValueError("a map needs a fixed dial: give eta, budget or branch, not a deadline")
-        self.size = self.target.box
         self.format = None if self.format is None else named_format(self.format)
+        self.strength = checked_strength(self.strength)
         self.preset = None if self.preset is None else str(self.preset)
         self.start, self.duration = _seconds(self.start), _seconds(self.duration)
         _check("quality", self.quality, Integral, 1, 100)
-        _check("crf", self.crf, Integral, 0, 63)
+        _check("crf", self.crf, Integral, 0, 255)
         _check("dpi", self.dpi, Real, 1, 65535)
         _check("start", self.start, Real, 0, 10**7)
         _check("duration", self.duration, Real, 0.001, 10**7)

@@ -1,63 +1,156 @@
 """Images with an alpha channel.
 
 Premultiplying and dividing darkens a sprite's rim. Instead each hidden pixel takes the colour of
-the nearest visible one, so the network sees no edge where the alpha has its own.
+the nearest visible one, so the network sees no edge where the alpha has its own. Away from that
+rim the hidden colour is put back afterwards, since a texture may keep data there.
 """
 
 from __future__ import annotations
 
-import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from armcuda.inference.engine import Engine, OneBranch, Route
-from armcuda.inference.images import Image, Pixels, is_tensor, sample_type
-from armcuda.models.model import Model
+from armcuda.inference.engine import Engine, OneBranch, patch_grid
+from armcuda.inference.images import (
+    INTERPOLATION_RADIUS,
+    Image,
+    Pixels,
+    allows_shortcuts,
+    array_library,
+    bits_of,
+    empty_like,
+    gatherable,
+    is_tensor,
+    to_host,
+    widened,
+)
 
-INTERPOLATION_RADIUS = 2
-# Interpolation weights add up to 1 only within rounding.
-NEARLY_OPAQUE = 1 - 2e-6
-
-
-def visible_colour(image: Image, model: Model) -> Image:
-    """The colour channels, with nothing left of what lay under an alpha of zero."""
-    pixels, tensor = image.pixels, is_tensor(image.pixels)
-    xp = sys.modules["torch"] if tensor else np
-    if tensor and sample_type(pixels) == "uint16":  # torch can neither compare nor gather these
-        pixels = pixels.view(xp.int16)
-    visible = pixels[:, :, -1] > 0 if image.holds_floats else pixels[:, :, -1] != 0
-    on_host = not tensor or pixels.device.type == "cpu"
-    if on_host and visible.all():
-        return Image(image.pixels[:, :, :-1], image.bgr)
-    # Alpha spreads by the interpolation's radius, and there the network looks further still.
-    nearest = _nearest_visible(xp, visible, max(model.context, 2) + 2 * INTERPOLATION_RADIUS)
-    rows = pixels.reshape(-1, pixels.shape[2])
-    filled = rows.index_select(0, nearest) if tensor else rows.take(nearest, axis=0)
-    if not on_host or not visible.any():
-        filled = xp.where(visible.any(), filled, xp.zeros_like(filled))
-    if filled.dtype != image.pixels.dtype:
-        filled = filled.view(image.pixels.dtype)
-    return Image(filled.reshape(pixels.shape)[:, :, :-1], image.bgr)
+# Corrections of a result go by bands of about this many of its pixels, to bound their memory.
+BAND_PIXELS = 2**21
 
 
-def upscale_with_alpha(
-    engine: Engine, image: Image, colour: Image, out: Image, route: Route
-) -> None:
-    engine.upscale(colour, Image(out.pixels[:, :, :-1], out.bgr), route)
-    alpha = out.pixels[:, :, -1:]
-    engine.upscale(Image(image.pixels[:, :, -1:]), Image(alpha), OneBranch(0))
-    if out.holds_floats and is_tensor(alpha):
-        alpha.masked_fill_(alpha > NEARLY_OPAQUE, 1)
-    elif out.holds_floats:
-        np.copyto(alpha, 1, where=alpha > NEARLY_OPAQUE)
+class Alpha:
+    """The alpha of one image, and what it says about the colour."""
+
+    def __init__(self, image: Image) -> None:
+        self._image, self._xp = image, array_library(image.pixels)
+        self.plane = Image(image.pixels[:, :, -1:])
+        self._levels = image.pixels[:, :, -1]
+        self._shortcuts = allows_shortcuts(image.pixels)
+        bits = bits_of(self._levels)
+        self.is_uniform = self._shortcuts and bool((bits == bits[0, 0]).all())
+        self._visible = self._levels > 0 if image.holds_floats else bits != 0
+        self._hides_nothing = self._shortcuts and bool(self._visible.all())
+        self._varies = None if self.is_uniform else _varies(self._xp, bits)
+
+    def visible_colour(self, reach: int) -> Image:
+        """The colour channels, with nothing left of what lay under an alpha of zero."""
+        image, xp = self._image, self._xp
+        if self._hides_nothing:
+            return Image(image.pixels[:, :, :-1], image.bgr)
+        # Alpha spreads by the interpolation's radius, and there the network looks further still.
+        nearest = _nearest_visible(xp, self._visible, reach + 2 * INTERPOLATION_RADIUS)
+        rows = gatherable(image.pixels).reshape(-1, image.pixels.shape[2])
+        filled = rows.index_select(0, nearest) if is_tensor(rows) else rows.take(nearest, axis=0)
+        if filled.dtype != image.pixels.dtype:
+            filled = filled.view(image.pixels.dtype)
+        return Image(filled.reshape(image.pixels.shape)[:, :, :-1], image.bgr)
+
+    def patches_with_edges(self, patch: int) -> NDArray[np.bool_] | None:
+        """None where shortcuts are not allowed."""
+        if not self._shortcuts:
+            return None
+        padded = np.pad(to_host(self._varies), [(0, -side % patch) for side in self._image.shape])
+        rows, columns = patch_grid(self._image.shape, patch)
+        return np.asarray(padded.reshape(rows, patch, columns, patch).any(1).any(-1))
+
+    def keep_flat_areas(self, out: Image) -> None:
+        """Makes clear stay exactly clear and opaque exactly opaque, whatever the network did."""
+        levels = self._levels.clip(0, 1) if self._image.holds_floats else self._levels
+        if self._varies is None:
+            out.pixels[:, :, -1] = levels[0, 0]
+            return
+        scale = out.shape[0] // self._image.shape[0]
+        for top, bottom in self._bands(~self._varies, scale):
+            flat, wide = (widened(each[top:bottom], scale) for each in (~self._varies, levels))
+            for phase in range(scale):
+                _copy_where(
+                    out.pixels[top * scale + phase : bottom * scale : scale, :, -1], wide, flat
+                )
+
+    def put_back_hidden_colour(self, engine: Engine, out: Image) -> None:
+        """Interpolates it where the result's alpha is zero for certain."""
+        if self._hides_nothing:
+            return
+        image, scale = self._image, out.shape[0] // self._image.shape[0]
+        hidden = ~_spread(self._visible)
+        for top, bottom in self._bands(hidden, scale):
+            start = max(top - INTERPOLATION_RADIUS, 0)
+            band = image.pixels[start : bottom + INTERPOLATION_RADIUS, :, :-1]
+            large = empty_like(band, len(band) * scale, out.shape[1])
+            engine.upscale(Image(band, image.bgr), Image(large, image.bgr), OneBranch(0))
+            values = large[(top - start) * scale : (bottom - start) * scale]
+            target, where = (
+                out.pixels[top * scale : bottom * scale],
+                widened(hidden[top:bottom], scale),
+            )
+            for phase, channel in np.ndindex(scale, band.shape[2]):
+                _copy_where(
+                    target[phase::scale, :, channel], values[phase::scale, :, channel], where
+                )
+
+    def _bands(self, mask: Pixels, scale: int) -> Iterator[tuple[int, int]]:
+        """Ranges of input rows that together cover the mask."""
+        height, width = mask.shape
+        step = max(BAND_PIXELS // (width * scale**2), 32)
+        for top in range(0, height, step):
+            if not self._shortcuts or mask[top : top + step].any():
+                yield top, min(top + step, height)
+
+
+def _varies(xp: Any, levels: Pixels) -> Pixels:
+    """Whether the pixels that interpolation mixes around each one differ."""
+    # They do if two neighbours among them differ. Both pixels of such a pair are marked, so the
+    # marks need to spread one step less in the pair's own direction.
+    across, down = levels[:, 1:] != levels[:, :-1], levels[1:] != levels[:-1]
+    beside, above = (xp.zeros_like(levels, dtype=xp.bool) for _ in range(2))
+    beside[:, 1:] |= across
+    beside[:, :-1] |= across
+    above[1:] |= down
+    above[:-1] |= down
+    far, near = INTERPOLATION_RADIUS, INTERPOLATION_RADIUS - 1
+    return _spread(beside, far, near) | _spread(above, near, far)
+
+
+def _spread(
+    mask: Pixels, down: int = INTERPOLATION_RADIUS, across: int = INTERPOLATION_RADIUS
+) -> Pixels:
+    """The mask grown by so many pixels along each axis."""
+    grown = mask | mask
+    for lines, steps in ((grown, down), (grown.T, across)):
+        for _ in range(steps):
+            lines[1:] = lines[1:] | lines[:-1]
+            lines[:-1] = lines[:-1] | lines[1:]
+    return grown
+
+
+def _copy_where(target: Pixels, values: Pixels, where: Pixels) -> None:
+    if is_tensor(target):
+        target = gatherable(target)
+        target.copy_(gatherable(values).where(where, target))
+    else:
+        np.copyto(target, values, where=where)
 
 
 def _nearest_visible(xp: Any, visible: Pixels, reach: int) -> Pixels:
     """For each pixel the flat index of the nearest visible one, or of any if none is in reach.
 
-    A key holds a city-block distance above an index, so a minimum picks both at once. Doubling
-    steps along each axis spread the keys, in a number of operations that no pixel affects.
+    Each pixel holds one number: a distance in the high bits, and the index of the visible pixel at
+    that distance in the low bits. So a minimum picks the nearest and remembers which it is. Steps
+    of 1, 2, 4... pixels along each axis spread the numbers, whatever the picture holds.
     """
     height, width = visible.shape
     unit = 1 << (height * width).bit_length()

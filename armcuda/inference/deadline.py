@@ -1,8 +1,13 @@
-"""Chooses each frame's budget from the times of the frames before it."""
+"""Turns a deadline into a budget, taking a frame's time as `floor + rate * cost`.
+
+The floor is the time of interpolating everything, and the rate that of the widest branch on top.
+"""
 
 from __future__ import annotations
 
+import time
 from collections import deque
+from collections.abc import Callable
 from statistics import median
 
 # The share of the deadline to aim at: the first on a jittery machine, the second on a steady one.
@@ -14,10 +19,40 @@ WARM_UP_FRAMES = 2
 RATE_FRAMES = 5
 JITTER_FRAMES = 30
 LATE_FRAMES_BEFORE_RESTART = 3
+SETTLING_FRAMES = 10
+# A frame that did less than this share of its plan's work says too little about the rate.
+TELLING_SHARE = 0.5
+
+
+def affordable_budget(floor: float, rate: float, deadline_ms: float, aim: float = AIMS[0]) -> float:
+    return min(max(aim * deadline_ms - floor, 0) / rate, 1)
+
+
+def rate_of(cost: float, milliseconds: float, floor: float) -> float:
+    # Just above the floor the difference is mostly noise, so err on the slow side.
+    return max(milliseconds - floor, 0.1 * milliseconds, 1e-9) / cost
+
+
+def start_timer(device: str) -> Callable[[], float]:
+    """Returns a function that gives the milliseconds since now, once the device has caught up."""
+    if not device.startswith("cuda"):
+        start = time.perf_counter()
+        return lambda: (time.perf_counter() - start) * 1000
+    import torch
+
+    stream = torch.cuda.current_stream(device)
+    first = stream.record_event(torch.cuda.Event(enable_timing=True))
+
+    def elapsed_ms() -> float:
+        last = stream.record_event(torch.cuda.Event(enable_timing=True))
+        last.synchronize()
+        return float(first.elapsed_time(last))
+
+    return elapsed_ms
 
 
 class DeadlineController:
-    """Takes a frame's time as `floor + rate * cost`, and follows the rate as the load changes.
+    """Chooses each frame's budget from the times of those before it, as the load changes.
 
     It slows down after one slow frame, and speeds up once most recent frames were fast.
     """
@@ -34,6 +69,20 @@ class DeadlineController:
     def out_of_reach(self) -> bool:
         return self._late_interpolations >= WARM_UP_FRAMES
 
+    @property
+    def has_settled(self) -> bool:
+        """Until then it needs frames that are made whole."""
+        return self._frames >= SETTLING_FRAMES
+
+    def record_partial(
+        self, planned: float, done: float, reused: float, milliseconds: float
+    ) -> None:
+        """For a frame of which a share of the patches, `reused`, took no time."""
+        if not reused:
+            self.record(done, milliseconds)
+        elif done >= TELLING_SHARE * planned or milliseconds > self._deadline:
+            self.record(done, milliseconds + reused * self._floor)
+
     def record(self, cost: float, milliseconds: float) -> None:
         late = milliseconds > self._deadline
         self._frames += 1
@@ -41,16 +90,16 @@ class DeadlineController:
         self._late_interpolations = self._late_interpolations + 1 if late and cost == 0 else 0
         self._floor = min(self._floor, milliseconds)
         self._learn_rate(cost, milliseconds)
-        aim = self._deadline * min(max(1 / max(self._surprises), AIMS[0]), AIMS[1])
+        aim = min(max(1 / max(self._surprises), AIMS[0]), AIMS[1])
         if (
             self._frames < WARM_UP_FRAMES
             or self._late_frames >= LATE_FRAMES_BEFORE_RESTART
-            or (cost == 0 and milliseconds >= aim)
+            or (cost == 0 and milliseconds >= aim * self._deadline)
         ):
             self.budget = 0.0
         elif self._rates:
-            affordable = max(aim - self._floor, 0) / self._rate()
-            self.budget = min(affordable, max(FASTEST_GROWTH * self.budget, FIRST_BUDGET), 1)
+            affordable = affordable_budget(self._floor, self._rate(), self._deadline, aim)
+            self.budget = min(affordable, max(FASTEST_GROWTH * self.budget, FIRST_BUDGET))
         else:
             # An image of few patches spends nothing until the budget covers a whole one.
             self.budget = min(max(1.5 * self.budget, FIRST_BUDGET), 1)
@@ -59,10 +108,9 @@ class DeadlineController:
         if cost > 0:
             if len(self._rates) == RATE_FRAMES:
                 self._surprises.append(milliseconds / (self._floor + self._rate() * cost))
-            # Just above the floor the difference is mostly noise, so err on the slow side.
-            self._rates.append(max(milliseconds - self._floor, 0.1 * milliseconds, 1e-9) / cost)
+            self._rates.append(rate_of(cost, milliseconds, self._floor))
         elif self._rates and self.budget < 3 * FIRST_BUDGET:
-            # Nothing measures the rate now, so let it fade, or a load would outlast its cause.
+            # No network runs, so nothing would show that a load has passed. Let the rate fade.
             self._rates.append(0.95 * self._rates[-1])
 
     def _rate(self) -> float:

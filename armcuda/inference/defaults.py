@@ -12,3 +12,17 @@ class Content(Enum):
     LOSSY_STILL = "lossy still"
     LOSSY_MOTION = "lossy motion"  # a lossy animation, or video in RGB
     YUV_VIDEO = "YUV video"
+
+
+DEFAULT_MODELS = {
+    Content.CLEAN: "plain",
+    Content.LOSSY_STILL: "plain-lossy",
+    Content.LOSSY_MOTION: "plain-lossy",
+    Content.YUV_VIDEO: "plain-lossy",
+}
+CLEANING_MODEL = "plain-lossy"  # whatever the content, scale 1 asks for cleaning
+
+
+def after_a_pass(content: Content) -> Content:
+    """A network's result has no marks of compression. Planes still need a model for planes."""
+    return content if content is Content.YUV_VIDEO else Content.CLEAN

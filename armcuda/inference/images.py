@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 # In the order of `SampleType` in `csrc/core/image.h`.
 SAMPLE_TYPES = ("uint8", "uint16", "float16", "bfloat16", "float32", "float64")
@@ -15,8 +16,11 @@ MAX_OUTPUT_PIXELS = 2**30
 MAX_OUTPUT_SIDE = 2**20
 # Resampling and augmentation overshoot a little; 0 to 255, or -1 to 1, is a mistake.
 FLOAT_RANGE = (-0.5, 1.5)
+FULL_SCALE = {"uint8": 255, "uint16": 65535}
+INTERPOLATION_RADIUS = 2
 
 Pixels = Any  # a numpy array or a torch tensor; naming the latter would import torch
+Size = tuple[int, int]  # width, height
 Shape = tuple[int, int]  # height, width
 NativeImage = tuple[int, int, tuple[int, ...], tuple[int, ...]]
 
@@ -24,6 +28,52 @@ NativeImage = tuple[int, int, tuple[int, ...], tuple[int, ...]]
 def is_tensor(pixels: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(pixels, torch.Tensor)
+
+
+def array_library(pixels: Pixels) -> Any:
+    """torch or numpy, for code that suits both."""
+    return sys.modules["torch"] if is_tensor(pixels) else np
+
+
+def device_of(pixels: Pixels) -> str:
+    return str(pixels.device) if is_tensor(pixels) else "cpu"
+
+
+def allows_shortcuts(pixels: Pixels) -> bool:
+    """Whether the values may decide which steps run: not for gradients, nor in a CUDA graph."""
+    if not is_tensor(pixels):
+        return True
+    torch = sys.modules["torch"]
+    if pixels.is_meta or (pixels.requires_grad and torch.is_grad_enabled()):
+        return False
+    return not (pixels.is_cuda and torch.cuda.is_current_stream_capturing())
+
+
+def to_host(pixels: Pixels) -> NDArray[Any]:
+    return np.asarray(pixels.cpu() if is_tensor(pixels) else pixels)
+
+
+def bits_of(pixels: Pixels) -> Pixels:
+    """A view as signed integers, which every library compares quickly, and NaN as itself."""
+    return pixels.view(getattr(array_library(pixels), f"int{8 * pixels.itemsize}"))
+
+
+def gatherable(pixels: Pixels) -> Pixels:
+    """torch can do little with uint16, and the same bits as int16 serve to move it."""
+    return bits_of(pixels) if is_tensor(pixels) and sample_type(pixels) == "uint16" else pixels
+
+
+def widened(rows: Pixels, scale: int) -> Pixels:
+    """Each column `scale` times, in the `gatherable` type."""
+    return (
+        gatherable(rows).repeat_interleave(scale, 1) if is_tensor(rows) else rows.repeat(scale, 1)
+    )
+
+
+def empty_like(pixels: Pixels, height: int, width: int) -> Pixels:
+    """An `(H, W, C)` image of another size."""
+    shape = height, width, pixels.shape[2]
+    return array_library(pixels).empty(shape, dtype=pixels.dtype, device=pixels.device)
 
 
 def sample_type(pixels: Pixels) -> str:
@@ -53,6 +103,10 @@ class Image:
     def holds_floats(self) -> bool:
         return "float" in sample_type(self.pixels)
 
+    def unordered(self) -> NativeImage:
+        """For work that treats the colour channels alike."""
+        return Image(self.pixels).native()
+
     def native(self) -> NativeImage:
         """Address, type, shape and strides, in RGB order. Valid while this object lives."""
         address, strides = _layout(self.pixels)
@@ -62,12 +116,12 @@ class Image:
         return address, kind, tuple(self.pixels.shape), strides
 
 
-def check_input(pixels: Pixels, scale: int) -> None:
+def check_input(pixels: Pixels) -> None:
     tensor = is_tensor(pixels)
     if not tensor and not isinstance(pixels, np.ndarray):
         raise TypeError(
-            f"an image is a numpy array or a torch tensor, not {type(pixels).__name__}: "
-            "use numpy.asarray(image), or armcuda.upscale_file for a path"
+            f"an image is a numpy array, a torch tensor, a PIL image or an av.VideoFrame, not "
+            f"{type(pixels).__name__}: use armcuda.upscale_file for a path or a file"
         )
     if sample_type(pixels) not in SAMPLE_TYPES:
         raise TypeError(
@@ -82,15 +136,19 @@ def check_input(pixels: Pixels, scale: int) -> None:
             f"a tensor is (C, H, W) or (N, C, H, W) with 1 to 4 channels, not {shape}: use "
             "permute(2, 0, 1) if channels come last, or unsqueeze(0) for grey"
         )
-    if not tensor and len(shape) != 2 and (len(shape) != 3 or not 1 <= shape[2] <= 4):
+    if not tensor and len(shape) != 2 and (len(shape) not in (3, 4) or not 1 <= shape[-1] <= 4):
         raise ValueError(
-            f"an array is (H, W) or (H, W, C) with 1 to 4 channels, not {shape}: use "
-            "transpose(1, 2, 0) if channels come first, or a tensor for a batch"
+            f"an array is (H, W), (H, W, C) or (N, H, W, C) with 1 to 4 channels, not {shape}: "
+            "use transpose(1, 2, 0) if channels come first, or [..., None] for a batch of grey"
         )
-    height, width = shape[-2:] if tensor else shape[:2]
-    if height == 0 or width == 0:
+    if 0 in size_of(pixels):
         raise ValueError(f"an image needs at least one pixel, but its shape is {shape}")
-    check_output_size(height * scale, width * scale)
+
+
+def size_of(pixels: Pixels) -> Size:
+    """Of an array or a tensor as users give it."""
+    axis = _height_axis(pixels)
+    return pixels.shape[axis + 1], pixels.shape[axis]
 
 
 def check_output_size(height: int, width: int) -> None:
@@ -120,16 +178,9 @@ def readable(pixels: Pixels) -> Pixels:
     return np.array(pixels, pixels.dtype.newbyteorder("="))
 
 
-def enlarged_shape(pixels: Pixels, scale: int) -> tuple[int, ...]:
-    shape = tuple(pixels.shape)
-    if is_tensor(pixels):
-        return (*shape[:-2], shape[-2] * scale, shape[-1] * scale)
-    return (shape[0] * scale, shape[1] * scale, *shape[2:])
-
-
-def new_output(pixels: Pixels, scale: int) -> Pixels:
+def new_output(pixels: Pixels, size: Size) -> Pixels:
     """An empty result, with its channels last in memory if the input's are."""
-    shape = enlarged_shape(pixels, scale)
+    shape = _shape_at(pixels, size)
     if not is_tensor(pixels):
         return np.empty(shape, pixels.dtype)
     if pixels.shape[-3] > 1 and pixels.stride(-3) == 1 and not pixels.is_contiguous():
@@ -137,20 +188,20 @@ def new_output(pixels: Pixels, scale: int) -> Pixels:
     return pixels.new_empty(shape)
 
 
-def check_output(out: Pixels, pixels: Pixels, scale: int) -> None:
+def check_output(out: Pixels, pixels: Pixels, size: Size) -> None:
     tensor = is_tensor(pixels)
     if not (is_tensor(out) if tensor else isinstance(out, np.ndarray)):
         kind = "a tensor" if tensor else "an array"
         raise TypeError(f"out must be {kind}, as the image is, not {type(out).__name__}")
     if out.dtype != pixels.dtype:
         raise TypeError(f"out must have the image's type, {pixels.dtype}, not {out.dtype}")
-    if tuple(out.shape) != (shape := enlarged_shape(pixels, scale)):
+    if tuple(out.shape) != (shape := _shape_at(pixels, size)):
         raise ValueError(f"out must have shape {shape}, not {tuple(out.shape)}")
     if tensor and out.device != pixels.device:
         raise ValueError(f"out must be on the image's device, {pixels.device}, not {out.device}")
     if not tensor and not (out.flags.writeable and out.flags.aligned):
         raise ValueError("out must be writeable and aligned: make it with numpy.empty")
-    if any(step == 0 and size > 1 for step, size in zip(_layout(out)[1], shape, strict=True)):
+    if any(step == 0 and count > 1 for step, count in zip(_layout(out)[1], shape, strict=True)):
         raise ValueError("out is a broadcast view: give each pixel its own memory")
 
 
@@ -161,9 +212,31 @@ def may_overlap(first: Pixels, second: Pixels) -> bool:
 
 def image_at(pixels: Pixels, index: int, bgr: bool) -> Image:
     """A view of one image of a batch, or of the only one."""
-    if not is_tensor(pixels):
-        return Image(np.asarray(pixels if pixels.ndim == 3 else pixels[:, :, None]), bgr)
-    return Image((pixels[index] if pixels.ndim == 4 else pixels).permute(1, 2, 0), bgr)
+    one = pixels[index] if pixels.ndim == 4 else pixels
+    return Image(one.permute(1, 2, 0) if is_tensor(one) else np.atleast_3d(np.asarray(one)), bgr)
+
+
+def has_equal_channels(image: Image) -> bool:
+    """Whether this is a grey picture stored as colour."""
+    pixels = image.pixels
+    if pixels.shape[2] < 3:
+        return False
+    # Nearly every picture in colour shows that in a few of its pixels.
+    for step in (max(max(image.shape) // 16, 1), 1):
+        bits = bits_of(pixels[::step, ::step])
+        coloured = (bits[:, :, 0] != bits[:, :, 1]) | (bits[:, :, 0] != bits[:, :, 2])
+        if coloured.any():
+            return False
+    return True
+
+
+def _height_axis(pixels: Pixels) -> int:
+    return int(pixels.ndim - 2 if is_tensor(pixels) else pixels.ndim == 4)
+
+
+def _shape_at(pixels: Pixels, size: Size) -> tuple[int, ...]:
+    axis = _height_axis(pixels)
+    return (*pixels.shape[:axis], size[1], size[0], *pixels.shape[axis + 2 :])
 
 
 def _layout(pixels: Pixels) -> tuple[int, tuple[int, ...]]:

@@ -3,56 +3,63 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
-from armcuda.inference.cpu_engine import CpuEngine
+from armcuda.extras import require_extra
+from armcuda.inference.cpu_engine import PRECISIONS, CpuEngine, default_threads
 from armcuda.inference.engine import Engine
-from armcuda.inference.images import Pixels, is_tensor, readable
+from armcuda.inference.images import Pixels, device_of, is_tensor, readable
 from armcuda.models.model import Model
 
 BACKENDS = ("native", "torch")
 
 
+@dataclass(frozen=True)
 class Placement:
-    """Keeps one engine for each device that has been used."""
+    """Where models run, and in which arithmetic."""
 
-    def __init__(self, model: Model, backend: str, device: object, threads: int | None) -> None:
-        if backend not in BACKENDS:
-            raise ValueError(f"backend must be one of {BACKENDS}, not {backend!r}")
-        self._model, self._backend, self._threads = model, backend, threads
-        self._device = None if device is None else str(device)
-        self._engines: dict[str, Engine] = {}
-        if self._device is not None:
-            self._check_device(self._device)
+    backend: str = "native"
+    device: str | None = None
+    threads: int | None = None
+    precision: str = "auto"
 
-    def engine(self, placed: Pixels) -> Engine:
-        device = _device_of(placed)
-        if device not in self._engines:
-            self._engines[device] = self._new_engine(device)
-        return self._engines[device]
+    def __post_init__(self) -> None:
+        for name, choices in (("backend", BACKENDS), ("precision", PRECISIONS)):
+            if (value := getattr(self, name)) not in choices:
+                raise ValueError(f"{name} must be one of {choices}, not {value!r}")
+        threads = self.threads
+        if threads is not None and not (isinstance(threads, Integral) and 0 < threads < 2**16):
+            raise ValueError(f"threads must be a whole number from 1 to 65535, not {threads!r}")
+        self._check_device(self.device or "cpu")
+
+    @property
+    def thread_count(self) -> int:
+        return self.threads or default_threads()
 
     def device_for(self, pixels: Pixels) -> str:
         """A tensor on any GPU stays there when asked for plain "cuda"."""
-        own = _device_of(pixels)
-        return own if self._device in (None, own.partition(":")[0]) else str(self._device)
+        own = device_of(pixels)
+        return own if self.device in (None, own.partition(":")[0]) else str(self.device)
 
     def place(self, pixels: Pixels) -> Pixels:
-        """The pixels where they will run. An array that must move becomes `(C, H, W)`."""
+        """The pixels where they will run. An array that must move becomes a tensor."""
         pixels = readable(pixels)
         device = self.device_for(pixels)
         if is_tensor(pixels):
             return pixels.to(device)
-        if self._backend == "native" and device == "cpu":
+        if self.backend == "native" and device == "cpu":
             return pixels
         import torch
 
         whole = np.require(np.atleast_3d(pixels), requirements=("C", "W"))
         # An axis of length 1 counts as contiguous even with a stride that torch refuses.
-        return torch.from_numpy(whole.reshape(-1)).view(whole.shape).to(device).permute(2, 0, 1)
+        return torch.from_numpy(whole.reshape(-1)).view(whole.shape).to(device).movedim(-1, -3)
 
     def refuse_gradients(self, *tensors: Pixels) -> None:
-        if self._backend == "native" and any(is_tensor(t) and t.requires_grad for t in tensors):
+        if self.backend == "native" and any(is_tensor(t) and t.requires_grad for t in tensors):
             import torch
 
             if torch.is_grad_enabled():
@@ -61,28 +68,30 @@ class Placement:
                     "or detach() the tensor"
                 )
 
-    def _new_engine(self, device: str) -> Engine:
+    def new_engine(self, model: Model, device: str, strength: float) -> Engine:
         self._check_device(device)
-        if self._backend == "torch":
+        if self.backend == "torch":
             from armcuda.inference.torch_engine import TorchEngine
 
-            return TorchEngine(self._model, device)
+            return TorchEngine(model, device, strength=strength)
         if device == "cpu":
-            return CpuEngine(self._model, self._threads)
+            return CpuEngine(model, self.threads, strength=strength, precision=self.precision)
         from armcuda.inference.cuda_engine import CudaEngine
 
-        return CudaEngine(self._model, device)
+        return CudaEngine(model, device, strength=strength)
 
     def _check_device(self, device: str) -> None:
-        if self._backend == "native" and not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        if self.backend == "native" and not re.fullmatch(r"cpu|cuda(:\d+)?", device):
             raise ValueError(
                 f'the native engines run on "cpu" and "cuda", not {device!r}: '
                 'use backend="torch" for other devices'
             )
+        if self.backend == "torch" or device != "cpu":
+            require_extra("torch", 'backend="torch"' if self.backend == "torch" else device)
         if device.startswith("cuda"):
             from armcuda.inference.cuda_engine import require_cuda
 
-            require_cuda(device, native=self._backend == "native")
+            require_cuda(device, native=self.backend == "native")
 
 
 def bring_back(result: Pixels, original: Pixels, out: Pixels | None) -> Pixels:
@@ -90,13 +99,9 @@ def bring_back(result: Pixels, original: Pixels, out: Pixels | None) -> Pixels:
     if is_tensor(original):
         return result.to(original.device) if out is None else out.copy_(result)
     if is_tensor(result):
-        result = result.permute(1, 2, 0).contiguous().cpu().numpy()
-        result = result.reshape(*result.shape[:2], *original.shape[2:])
+        result = result.movedim(-3, -1).contiguous().cpu().numpy()
+        result = result[:, :, 0] if original.ndim == 2 else result
     if out is None:
         return result.astype(original.dtype, copy=False)
     out[...] = result
     return out
-
-
-def _device_of(pixels: Pixels) -> str:
-    return str(pixels.device) if is_tensor(pixels) else "cpu"

@@ -20,7 +20,6 @@ from armcuda.models.model import Model
 from armcuda.models.tables import RULES, Tables
 from armcuda.networks.costs import halos, layer_multiply_adds
 
-Size = tuple[int, int]
 Scores = NDArray[np.int32]
 Branches = NDArray[np.uint8]
 

@@ -11,8 +11,8 @@ from itertools import combinations_with_replacement
 from numbers import Real
 
 from armcuda.inference.images import MAX_OUTPUT_SIDE, check_output_size
+from armcuda.inference.images import Size as Size
 
-Size = tuple[int, int]  # width, height
 Box = tuple[int | None, int | None]  # the largest width and height; None sets no limit
 
 _SIDE = r"0*([1-9]\d{0,8})"

@@ -8,7 +8,8 @@ import numpy as np
 
 from armcuda.inference.dial import Dial
 from armcuda.inference.engine import ByPatch, Route
-from armcuda.inference.planning import Branches, Plan, Planner, Scores, Size
+from armcuda.inference.images import Shape
+from armcuda.inference.planning import Branches, Plan, Planner, Scores
 
 # A score keeps its old value until it has moved by this share of a bin plus that of itself.
 NOISE_IN_BINS, NOISE_SHARE = 0.5, 0.05
@@ -25,19 +26,19 @@ class SteadyPlanner:
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
-        self._size: Size = (0, 0)
+        self._shape: Shape = (0, 0)
         self._scores: Scores | None = None
         self._branches: Branches | None = None
 
     def last_plan(self) -> Plan | None:
         if self._branches is None:
             return None
-        cost = self._planner.cost(self._branches, self._size)
+        cost = self._planner.cost(self._branches, self._shape)
         return Plan(self._branches.astype(np.int64), self._planner.patch, cost)
 
-    def route(self, dial: Dial, size: Size, scores: Callable[[], Scores]) -> Route:
-        self._size, old_scores = size, self._scores
-        branches = self._planner.branches(dial, size, lambda: self._hold(scores()))
+    def route(self, dial: Dial, shape: Shape, scores: Callable[[], Scores]) -> Route:
+        self._shape, old_scores = shape, self._scores
+        branches = self._planner.branches(dial, shape, lambda: self._hold(scores()))
         if dial.budget is not None and self._branches is not None:
             kept = np.where(self._scores == old_scores, self._branches, branches)
             if self._is_as_good(kept, branches, float(dial.budget)):
@@ -60,4 +61,4 @@ class SteadyPlanner:
         if not 0 < np.mean(kept != fresh) <= DEPARTING_SHARE:
             return False
         lowest = budget - min(UNSPENT, UNSPENT_SHARE * budget)
-        return lowest <= self._planner.cost(kept, self._size) <= budget
+        return lowest <= self._planner.cost(kept, self._shape) <= budget

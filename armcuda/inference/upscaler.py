@@ -1,129 +1,149 @@
-"""The `Upscaler`: one model, ready to run on any image and any dial."""
+"""The `Upscaler`: models that are ready to run on any image, size and dial."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from armcuda.inference import images
-from armcuda.inference.alpha import upscale_with_alpha, visible_colour
+from armcuda.inference import kinds
+from armcuda.inference.chain import Chain
 from armcuda.inference.compilation import never_traced
+from armcuda.inference.defaults import Content
 from armcuda.inference.dial import Dial
-from armcuda.inference.engine import Engine, Route
-from armcuda.inference.images import Image, Pixels
-from armcuda.inference.placement import Placement, bring_back
-from armcuda.inference.planning import Plan, Planner, Scores, Size
-from armcuda.models.catalogue import DEFAULT_MODEL, ModelSource, open_model
+from armcuda.inference.images import Pixels, Size
+from armcuda.inference.kinds import AnyImage
+from armcuda.inference.model_set import ModelSet
+from armcuda.inference.placement import Placement
+from armcuda.inference.planning import Plan, Planner, Scores
+from armcuda.inference.runner import Painter, Router, Runner
+from armcuda.inference.sizing import Box, Target
+from armcuda.inference.stream import Stream
+from armcuda.models.catalogue import ModelSource
+from armcuda.models.model import Model
 
 if TYPE_CHECKING:
-    from armcuda.inference.stream import Stream
-
-Router = Callable[[Size, Callable[[], Scores]], Route]
+    import torch
 
 
 class Upscaler:
-    """Enlarges arrays and tensors. It holds no state between calls, and pickles.
+    """Enlarges arrays, tensors, PIL images and video frames. It holds no state, and pickles.
 
-    model: a shipped name, a model file, or an ARM authors' `.pth`.
-    scale: 2, 3 or 4. By default 4 for a shipped name, and a file's own.
+    model: a name or a model file. By default it is chosen by what is known of each image.
+    scale: any number from 1 up. By default 4 for a shipped name, and a file's own.
+    size: in place of a scale, a box to fit: `(1920, 1080)`, "1920x", "x1080" or "1080p".
+    wrap: whether the edges continue on the other side, as a tile's do.
+    strength: from 0, which is interpolation, to 1, the model as it was trained.
     rule: the table that routes, "mse" (the default, where the model has it) or "psnr".
+    precision: "auto" lets the CPU engine use integers, and "fp32" does not.
     backend: "native", or "torch" for the reference, gradients and other devices.
     device: where to run. By default, where the image is.
-    channels: the order of colour in and out, "rgb" or "bgr".
+    channels: the order of colour in arrays and tensors, "rgb" or "bgr".
     threads: by default one in a DataLoader worker, else `OMP_NUM_THREADS`, else every core.
     """
 
     def __init__(
         self,
-        model: ModelSource = DEFAULT_MODEL,
-        scale: int | None = None,
+        model: ModelSource | None = None,
+        scale: float | None = None,
         *,
+        size: Box | str | None = None,
+        wrap: bool = False,
+        strength: float = 1.0,
         rule: str | None = None,
+        precision: str = "auto",
         backend: str = "native",
-        device: Any = None,
+        device: str | torch.device | None = None,
         channels: str = "rgb",
         threads: int | None = None,
     ) -> None:
         if channels not in ("rgb", "bgr"):
             raise ValueError(f'channels must be "rgb" or "bgr", not {channels!r}')
-        if threads is not None and not (isinstance(threads, Integral) and 0 < threads < 2**16):
-            raise ValueError(f"threads must be a whole number from 1 to 65535, not {threads!r}")
-        self.model = open_model(model, scale)
-        self.planner = Planner(self.model, rule)
-        self._bgr = channels == "bgr"
-        self._placement = Placement(self.model, backend, device, threads)
-        self._options = {
+        target = Target.parse(scale, size)
+        placement = Placement(backend, None if device is None else str(device), threads, precision)
+        self._models = ModelSet(model, placement, rule, strength)
+        self._target = self._models.with_default_scale(target)
+        self._runners = self._models.runners(self._target, [Content.CLEAN])
+        self._wrap, self._bgr = wrap, channels == "bgr"
+        self._options: dict[str, Any] = {
+            "size": size,
+            "wrap": wrap,
+            "strength": strength,
             "rule": rule,
-            "backend": backend,
-            "device": device,
-            "channels": channels,
-            "threads": threads,
         }
+        self._options |= {"channels": channels, **vars(placement)}
 
     @property
-    def scale(self) -> int:
-        return self.model.scale
+    def scale(self) -> float | None:
+        """None if it fits a box."""
+        return self._target.scale
+
+    @property
+    def runner(self) -> Runner:
+        """Of an array's first pass. With a box, that of the largest scale."""
+        if not self._runners:
+            raise AttributeError("nearest has no network")
+        return self._runners[0]
+
+    @property
+    def model(self) -> Model:
+        return self.runner.model
+
+    @property
+    def planner(self) -> Planner:
+        return self.runner.planner
 
     @property
     def rule(self) -> str:
         return self.planner.rule
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Upscaler, **self._options), (self.model,)
+        return partial(Upscaler, **self._options), (self._models.source, self.scale)
 
     def __repr__(self) -> str:
-        return f"Upscaler({self.model.graph.backbone} x{self.scale}, rule={self.rule!r})"
+        if not self._runners:
+            return f"Upscaler(nearest {self._target.tag})"
+        return f"Upscaler({self.model.graph.backbone} {self._target.tag}, rule={self.rule!r})"
 
     @never_traced
     def __call__(
         self,
-        image: Pixels,
+        image: AnyImage,
         eta: float | None = None,
         *,
         budget: float | None = None,
         branch: int | None = None,
-        out: Pixels | None = None,
+        scale: float | None = None,
+        size: Box | str | None = None,
+        out: AnyImage | None = None,
         check: bool = True,
-    ) -> Pixels:
+    ) -> AnyImage:
         """The image enlarged, in its own kind, type and device. Give at most one dial.
 
         eta: how many runs of the full network one dB is worth, from 0 to `math.inf`.
         budget: the largest share of the full network's work to spend.
         branch: one branch everywhere; 0 interpolates and -1 is the widest.
+        scale, size: for this call, in place of the `Upscaler`'s own.
         check: whether to refuse floats that are NaN or far outside [0, 1].
         """
-        return self.run(image, partial(self.planner.route, Dial(eta, budget, branch)), out, check)
+        dial = Dial(eta, budget, branch)
+        target = None if scale is None and size is None else Target.parse(scale, size)
+        chain = self._chain(*kinds.describe(image, moving=False), target)
+        result: AnyImage = kinds.enlarge(image, chain, chain.painters(dial), out, check)
+        return result
 
     @never_traced
     def plan(
         self,
-        image: Pixels,
+        image: AnyImage,
         eta: float | None = None,
         *,
         budget: float | None = None,
         branch: int | None = None,
         check: bool = True,
     ) -> Plan:
-        """The routing that a call with this dial would use."""
-        dial = Dial(eta, budget, branch)
-        images.check_input(image, self.scale)
-        placed = self._placement.place(image)
-        engine = self._placement.engine(placed)
-        grids, costs = [], []
-        for one in self._checked_images(engine, placed, check):
-            colour = visible_colour(one, self.model) if one.has_alpha else one
-            scores = partial(self._scores, engine, colour)
-            grids.append(self.planner.branches(dial, one.size, scores))
-            costs.append(self.planner.cost(grids[-1], one.size))
-        if image.ndim < 4:
-            return Plan(grids[0].astype(np.int64), self.model.patch, costs[0])
-        shape = (len(grids), *self.planner.grid(image.shape[2:]))
-        return Plan(np.array(grids, np.int64).reshape(shape), self.model.patch, np.array(costs))
+        """The routing that a call with this dial would use, in its first pass."""
+        chain = self._chain(*kinds.describe(image, moving=False))
+        return kinds.plan(image, chain, Dial(eta, budget, branch), check)
 
     def stream(
         self,
@@ -134,54 +154,19 @@ class Upscaler:
         deadline_ms: float | None = None,
     ) -> Stream:
         """A callable for the frames of one video, which keeps its routing steady."""
-        from armcuda.inference.stream import Stream
-
-        return Stream(self, Dial(eta, budget, branch, deadline_ms))
+        return Stream(self._chain, Dial(eta, budget, branch, deadline_ms))
 
     def edge_scores(self, image: Pixels) -> Scores:
-        """The score that routes each patch of one image."""
-        images.check_input(image, self.scale)
-        placed = self._placement.place(image)
-        engine = self._placement.engine(placed)
-        (one,) = self._checked_images(engine, placed, check=True)
-        return self._scores(engine, visible_colour(one, self.model) if one.has_alpha else one)
-
-    def device_for(self, image: Pixels) -> str:
-        """Where this image would run."""
-        return self._placement.device_for(image)
+        """The score that routes each patch of one array or tensor."""
+        chain = self._chain(*kinds.describe(image, moving=False))
+        (one,) = chain.checked_images(chain.placement.place(image), check=True)
+        return self.runner.scores(one)
 
     def run(self, image: Pixels, router: Router, out: Pixels | None, check: bool) -> Pixels:
-        """A call whose route comes from `router(size, scores)`, for streams and experiments."""
-        images.check_input(image, self.scale)
-        if out is not None:
-            images.check_output(out, image, self.scale)
-        self._placement.refuse_gradients(image, out)
-        placed = self._placement.place(image)
-        engine = self._placement.engine(placed)
-        sources = self._checked_images(engine, placed, check)
-        direct = out is not None and placed is image and not images.may_overlap(image, out)
-        result = out if direct else images.new_output(placed, self.scale)
-        for index, source in enumerate(sources):
-            target = images.image_at(result, index, self._bgr)
-            colour = visible_colour(source, self.model) if source.has_alpha else source
-            route = router(source.size, partial(self._scores, engine, colour))
-            if source.has_alpha:
-                upscale_with_alpha(engine, source, colour, target, route)
-            else:
-                engine.upscale(colour, target, route)
-        if direct and images.is_tensor(out):
-            # Autograd must learn that the tensor changed behind its back.
-            sys.modules["torch"].autograd.graph.increment_version(out)
-        return out if direct else bring_back(result, image, out)
+        """A call whose route comes from `router(shape, scores)`, for experiments."""
+        chain = self._chain(*kinds.describe(image, moving=False))
+        return kinds.enlarge(image, chain, [Painter(router)] * len(chain.runners), out, check)
 
-    def _checked_images(self, engine: Engine, placed: Pixels, check: bool) -> list[Image]:
-        count = len(placed) if placed.ndim == 4 else 1
-        views = [images.image_at(placed, index, self._bgr) for index in range(count)]
-        for view in views:
-            if check and view.holds_floats:
-                images.check_range(*engine.value_range(view))
-        return views
-
-    def _scores(self, engine: Engine, image: Image) -> Scores:
-        tables = self.planner.tables
-        return engine.edge_scores(image, tables.patch, tables.operator)
+    def _chain(self, size: Size, content: Content, target: Target | None = None) -> Chain:
+        sizing = self._models.sizing(size, content, target or self._target)
+        return self._models.chain(sizing, content, self._wrap, self._bgr)

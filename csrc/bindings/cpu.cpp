@@ -3,6 +3,7 @@
 #include <string>
 
 #include "bindings/arguments.h"
+#include "bindings/pixels.h"
 #include "core/planner.h"
 #include "cpu/dispatch.h"
 #include "cpu/engine.h"
@@ -129,6 +130,7 @@ std::vector<std::tuple<int, int, double>> switches(const std::vector<double>& wo
 PYBIND11_MODULE(_cpu, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("switches", switches);
+  bind_pixels(module);
   py::class_<Engine>(module, "Engine", py::module_local())
       .def(py::init(&make_engine))
       .def("value_range", value_range)

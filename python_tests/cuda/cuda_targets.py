@@ -35,7 +35,7 @@ class Target:
     def upscaler(self, model, ceilings=None, **options):
         """An `Upscaler` that sends tensors of `self.device` to this target."""
         upscaler = Upscaler(model, **options)
-        upscaler._placement._engines[self.device] = self.engine(model, ceilings)
+        upscaler.runner.engines[self.device] = self.engine(model, ceilings)
         return upscaler
 
     def upscale(self, model, pixels, route, ceilings=None):

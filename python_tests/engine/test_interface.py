@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from support import largest_difference, patchy_image, random_model
 import armcuda
 from armcuda import Upscaler
 from armcuda.cli.main import main
+from armcuda.files.api import Options
+from armcuda.files.settings import Settings
 from armcuda.inference import one_call
 
 IMAGE = patchy_image(37, 45)
@@ -43,6 +46,16 @@ def test_a_tensor_keeps_its_shape_and_type(upscaler, leading, dtype):
     torch.testing.assert_close(
         result.double(), torch.ones(result.shape).double(), atol=1e-5, rtol=0
     )
+
+
+@pytest.mark.parametrize("shape", [(3, 9, 7, 3), (1, 9, 7, 1), (2, 9, 7, 4), (0, 9, 7, 3)])
+def test_a_batch_of_arrays_is_enlarged_image_by_image(upscaler, shape):
+    batch = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    result, plan = upscaler(batch), upscaler.plan(batch)
+    assert result.shape == (shape[0], 18, 14, shape[3])
+    assert (plan.branches.shape, plan.cost.shape) == ((shape[0], 1, 1), shape[:1])
+    for one, large in zip(batch, result, strict=True):
+        assert np.array_equal(large, upscaler(one))
 
 
 def test_strides_change_nothing(upscaler):
@@ -96,8 +109,56 @@ def test_bgr_is_rgb_reversed(upscaler):
 
 def test_grey_is_the_luma_of_three_equal_channels(upscaler):
     grey = IMAGE[:, :, 0] / 1024 + 0.4
-    colour = upscaler(np.dstack([grey] * 3), branch=-1)
+    colour = upscaler(np.dstack([grey, grey, grey + 1e-9]), branch=-1)
+    assert np.ptp(colour, axis=2).max() > 1e-3
     assert largest_difference(upscaler(grey, branch=-1), colour @ [0.299, 0.587, 0.114]) < 1e-5
+
+
+@pytest.mark.parametrize("alpha", [False, True])
+def test_equal_channels_stay_equal(upscaler, alpha):
+    grey = IMAGE[:, :, : 1 + alpha].copy()
+    grey[:9, :9] = 0
+    page = grey[:, :, [0, 0, 0, 1][: 3 + alpha]]
+    if alpha:
+        page[:9, :9, 0] = 200  # colour that is hidden does not count
+    result, expected = upscaler(page, branch=-1), upscaler(grey, branch=-1)
+    for channel in range(3):
+        assert np.array_equal(result[20:, :, channel], expected[20:, :, 0])
+    tensor = upscaler(torch.tensor(page).permute(2, 0, 1)[None], branch=-1)
+    assert largest_difference(tensor[0].permute(1, 2, 0).numpy(), result) <= 1
+
+
+def test_one_coloured_pixel_is_not_overlooked(upscaler):
+    page = IMAGE[:, :, [0, 0, 0]]
+    page[13, 17] = 255, 0, 0
+    assert np.ptp(upscaler(page, branch=0)[26, 34]) > 150
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("size", [(37, 45), (3, 2)])
+@pytest.mark.parametrize("scale", [2, 1.5])
+def test_a_wrapped_tile_is_the_middle_of_a_tiled_floor(upscaler, channels, size, scale):
+    tile = patchy_image(2 * size[0], 2 * size[1], channels=channels)
+    tile[:5, :3, 3:] = 0
+    count = 3 if size[0] > 9 else 25
+    floor = Upscaler(upscaler.model, scale)(np.tile(tile, (count, count, 1)), branch=-1)
+    height, width = (side // count for side in floor.shape[:2])
+    middle = floor[count // 2 * height :, count // 2 * width :][:height, :width]
+    wrapped = Upscaler(upscaler.model, scale, wrap=True, **_backend_of(upscaler))
+    assert largest_difference(wrapped(tile, branch=-1), middle) <= 1
+
+
+def _backend_of(upscaler):
+    return {"backend": upscaler.runner.placement.backend}
+
+
+def test_wrapping_changes_neither_the_routing_nor_the_middle(upscaler):
+    image = patchy_image(70, 90, 16)
+    wrapped = armcuda.upscale(image, math.inf, model=upscaler.model, wrap=True)
+    plain, inner = upscaler(image, math.inf), np.s_[24:-24, 24:-24]
+    assert (
+        largest_difference(wrapped[inner], plain[inner]) <= 1 < largest_difference(wrapped, plain)
+    )
 
 
 def test_eta_zero_is_torchs_bicubic(upscaler):
@@ -110,12 +171,12 @@ def test_eta_zero_is_torchs_bicubic(upscaler):
 @pytest.mark.parametrize(
     ("image", "error", "cure"),
     [
-        ([[1, 2]], TypeError, "numpy.asarray"),
+        ([[1, 2]], TypeError, "a numpy array"),
         ("photo.png", TypeError, "upscale_file"),
         (IMAGE.astype(np.int64), TypeError, "convert to uint8"),
         (TENSOR.bool(), TypeError, "convert to uint8"),
         (IMAGE.transpose(2, 0, 1), ValueError, r"transpose\(1, 2, 0\)"),
-        (IMAGE[None], ValueError, "a tensor for a batch"),
+        (IMAGE.transpose(2, 0, 1)[None], ValueError, "channels come first"),
         (TENSOR.permute(1, 2, 0), ValueError, r"permute\(2, 0, 1\)"),
         (TENSOR[0], ValueError, "unsqueeze"),
         (IMAGE[:0], ValueError, "at least one pixel"),
@@ -173,8 +234,16 @@ def test_a_bad_keyword_is_refused(upscaler, dial, error, cause):
     ("options", "cause"),
     [
         ({"model": "plian"}, "one of .*plain"),
-        ({"scale": 5}, "x2, x3, x4"),
-        ({"model": "fsrcnn", "scale": 2}, "comes at x4"),
+        ({"scale": 0.5}, "from 1"),
+        ({"scale": math.nan}, "from 1"),
+        ({"scale": 2, "size": (9, 9)}, "not both"),
+        ({"size": "big"}, "1920x1080"),
+        ({"size": (0, 9)}, "1920x1080"),
+        ({"size": (9.5, 9)}, "1920x1080"),
+        ({"size": "x"}, "1920x1080"),
+        ({"strength": 1.1}, "0 to 1"),
+        ({"model": "nearest", "strength": 0.5}, "no network"),
+        ({"precision": "fp8"}, "precision"),
         ({"rule": "ssim"}, "rule"),
         ({"backend": "onnx"}, "backend"),
         ({"channels": "yuv"}, "channels"),
@@ -226,6 +295,30 @@ def test_upscale_keeps_its_upscaler_until_the_file_changes(tmp_path):
             result = armcuda.upscale(IMAGE, branch=-1, model=path, threads=1)
             assert np.array_equal(result, Upscaler(model)(IMAGE, branch=-1))
     assert one_call._kept_upscaler.cache_info().misses == 2
+
+
+def test_a_misspelt_keyword_names_the_function_that_was_called():
+    for function, argument in ((armcuda.upscale, IMAGE), (armcuda.upscale_file, "a.png")):
+        with pytest.raises(TypeError, match=rf"^{function.__name__}\(\) .* 'scael'"):
+            function(argument, scael=2)
+    with pytest.raises(AttributeError, match="nonsense"):
+        armcuda.nonsense  # noqa: B018
+    assert issubclass(armcuda.FolderError, ValueError)
+
+
+def test_upscale_file_has_a_keyword_for_each_setting():
+    assert set(Options.__annotations__) == {field.name for field in fields(Settings)}
+
+
+def test_options_that_are_unset_leave_a_record_as_version_0_1_0_wrote_it():
+    settings = Settings(size="640x480", eta=2, quality=80)
+    assert repr(settings.affecting(video=False)) == (
+        "[(640, 480), None, 2.0, None, None, None, 80.0, None]"
+    )
+    changes = [{"strength": 0.5}, {"wrap": True}, {"precision": "fp32"}, {"fields": "telecine"}]
+    changes += [{"filter": "hflip"}, {"preset": "slow"}, {"scale": 1.5}, {"scale": 1.6}]
+    changes += [{"size": "1080p"}, {"size": "1920x1080"}, {"size": "x1080"}, {"size": "1080x"}, {}]
+    assert len({repr(Settings(**each).affecting(video=True)) for each in changes}) == len(changes)
 
 
 def test_info_names_engines_and_models(capsys, monkeypatch):

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from support import patchy_image, random_model
+from support import ROOT, patchy_image, random_model
 from torch.utils.data import DataLoader
 
 from armcuda import Upscaler
@@ -96,6 +96,32 @@ armcuda.Upscaler().stream(deadline_ms=1000)(numpy.zeros((9, 9), "uint8"))
 print(sorted({"torch", "av", "pyvips", "PIL"} & set(sys.modules)))
 """
     assert python(code) == "[]"
+
+
+def without(*modules):
+    """Code after which these cannot be imported."""
+    return f"import sys; sys.modules.update(dict.fromkeys({modules}))\n"
+
+
+def test_importing_needs_no_module_that_only_unix_has():
+    unix = without("fcntl", "resource", "pwd", "grp", "termios", "pty", "tty", "syslog")
+    assert python(unix + "import armcuda; print(armcuda.upscale_file.__name__)") == "upscale_file"
+
+
+def test_without_the_extras_a_picture_is_enlarged_and_the_rest_says_what_to_install(tmp_path):
+    code = """
+from armcuda.cli.main import main
+sys.stderr = sys.stdout
+picture = ["upscale", sys.argv[1], "-o", sys.argv[2]]
+for words in [["train"], ["calibrate"], ["eval"], ["export"], ["ablate"]]:
+    assert main(words) == 1
+assert main([*picture, "--device", "cuda"]) == 1
+assert main(picture) == 0
+"""
+    files = ROOT / "docs/images/coffee.png", tmp_path / "large.png"
+    lines = python(without("torch", "matplotlib") + code, *files).splitlines()
+    assert ['pip install ".[train]"' in line for line in lines] == [True] * 5 + [False] * 2
+    assert 'pip install ".[torch]"' in lines[5]
 
 
 SCRATCH = """

@@ -71,7 +71,7 @@ def fake_clock(monkeypatch, stream):
     def start_timer(device):
         return lambda: frame_ms(stream.plan.cost)
 
-    monkeypatch.setattr(stream_module, "_start_timer", start_timer)
+    monkeypatch.setattr(stream_module, "start_timer", start_timer)
 
 
 def test_a_stream_spends_its_deadline(upscaler, monkeypatch):

@@ -25,13 +25,14 @@ from file_support import (
 from PIL import Image
 from support import patchy_image, random_model
 
-from armcuda import Upscaler, upscale, upscale_file
+from armcuda import upscale, upscale_file
 from armcuda.files import ranks
 from armcuda.files.api import FolderError
 from armcuda.files.batch import Batch
 from armcuda.files.pictures import png
 from armcuda.files.report import Report
 from armcuda.files.settings import Settings
+from armcuda.inference.chain import Chain
 
 NAMES = ["a.png", "sub/b.JPG", "sub/深い/c.webp"]
 
@@ -235,7 +236,7 @@ def test_upscaling_overlaps_encoding_and_memory_is_bounded(tmp_path, monkeypatch
         save_picture(tmp_path / "in" / f"{index}.png")
     results, alive, second_is_upscaled = [], [], threading.Event()
 
-    def run(*arguments, original=Upscaler.run):
+    def run(*arguments, original=Chain.enlarge):
         result = original(*arguments)
         results.append(weakref.ref(result))
         alive.append(sum(each() is not None for each in results))
@@ -247,7 +248,7 @@ def test_upscaling_overlaps_encoding_and_memory_is_bounded(tmp_path, monkeypatch
         original(picture, *arguments)
         assert second_is_upscaled.wait(60)
 
-    monkeypatch.setattr(Upscaler, "run", run)
+    monkeypatch.setattr(Chain, "enlarge", run)
     monkeypatch.setattr(png, "write", write)
     upscale_file(tmp_path / "in", threads=1)
     assert len(alive) == 20 and max(alive) <= 3

@@ -22,8 +22,7 @@ from PIL import Image
 from support import patchy_image, psnr, random_model
 
 from armcuda import Upscaler, upscale, upscale_file
-from armcuda.files.pictures.vips import resampled
-from armcuda.files.sizing import choose_sizing
+from armcuda.inference.sizing import Target
 
 SUFFIXES = ["png", "jpg", "webp", "tif", "bmp", "gif", "avif"]
 
@@ -72,12 +71,13 @@ def test_the_model_the_rule_and_the_dial_reach_the_upscaler(dial, tmp_path):
 
 def test_a_deadline_buys_a_still_what_fits_in_it(monkeypatch):
     monkeypatch.setattr(
-        "armcuda.files.enlarging._fastest_ms", lambda _, branch: 100 if branch else 20
+        "armcuda.inference.still_deadline._ms_per_pixel",
+        lambda _, branch: (50 if branch else 10) / (128 * 256),
     )
     model, pixels = random_model("plain", 2), patchy_image(128, 256)
     Image.fromarray(pixels).save("in.png")
-    # Half the sample's area takes 10 ms to 50 ms, and the aim is 80% of the deadline.
-    result = upscale_file("in.png", model=model, deadline_ms=25)
+    # It takes 10 ms to 50 ms, and the aim is 78% of the deadline.
+    result = upscale_file("in.png", model=model, deadline_ms=20 / 0.78)
     assert np.array_equal(Image.open(result), Upscaler(model)(pixels, budget=0.25))
     with pytest.warns(UserWarning, match="not even interpolation"):
         result = upscale_file("in.png", model=model, deadline_ms=5)
@@ -129,8 +129,7 @@ def test_size_takes_the_smallest_scale_that_is_enough(box, size, how, tmp_path, 
 def test_the_reduction_keeps_white_white_at_any_size(width, height, across, down, channels, dtype):
     size, white = (min(across, width), min(down, height)), np.iinfo(dtype).max
     frame = np.full((height, width, channels), white, dtype)
-    result = resampled(frame, size, None if channels % 2 else channels - 1)
-    assert result.shape == (size[1], size[0], channels) and (result == white).all()
+    assert (upscale(frame, size=size) == white).all()
 
 
 def test_the_reduction_does_not_alias(tmp_path):
@@ -141,7 +140,7 @@ def test_the_reduction_does_not_alias(tmp_path):
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(*[st.integers(2, 3000)] * 4, st.sampled_from([1, Fraction(8, 9), Fraction(64, 45)]))
 def test_a_result_fills_its_box_and_keeps_its_shape(width, height, across, down, aspect):
-    sizing = choose_sizing((width, height), Fraction(aspect), (across, down), [2, 3, 4])
+    sizing = Target(box=(across, down)).sizing((width, height), [2, 3, 4], Fraction(aspect))
     result = sizing.result
     assert result[0] <= across and result[1] <= down and (result[0] == across or result[1] == down)
     shape = width * aspect / height
@@ -288,8 +287,8 @@ def test_a_size_past_the_limit_is_refused_from_the_header(options, tmp_path, cap
         (["a.png", "--size", "0x10"], "such as 1920x1080"),
         (["a.png", "--quality", "0"], "quality must be a whole number from 1 to 100"),
         (["a.png", "--dpi", "nan"], "dpi must be a number"),
-        (["a.png", "--scale", "5"], "has no scale 5"),
-        (["a.png", "--model", "espcn", "--scale", "2"], "has no scale 2"),
+        (["a.png", "--scale", "0.5"], "scale must be from 1"),
+        (["a.png", "--strength", "2"], "strength must be"),
         (["a.png", "--branch", "9"], "branch must be 0 to"),
         (["a.png", "--eta", "-1"], "eta must be 0 or more"),
         (["a.png", "--start", "soon"], "such as 90 or 1:30"),

@@ -18,10 +18,11 @@ import pyvips
 from armcuda.files import formats
 from armcuda.files.enlarging import Enlarger, Models
 from armcuda.files.overlap import ahead
-from armcuda.files.pictures import channels, exif, jpeg, png, profiles, vips, webp, xmp
+from armcuda.files.pictures import channels, exif, jpeg, png, profiles, webp, xmp
 from armcuda.files.pictures.capabilities import CAPABILITIES, GRADED, ON_OR_OFF, OPAQUE, obstacle
 from armcuda.files.pictures.picture import CMYK, Metadata, Page, Picture, Raster, Resolution, Source
 from armcuda.files.pictures.reading import cause_of, read_picture
+from armcuda.inference.channels import enlarge_channels
 from armcuda.inference.defaults import Content
 from armcuda.inference.sizing import Size, Sizing
 
@@ -190,14 +191,12 @@ class PictureTask:
         for plan, frame in zip(self._plans, frames, strict=True):
             if enlarge is None or not moving:
                 enlarge = enlarger.start(plan.sizing, moving)
-            result = channels.enlarged(frame, plan.result, plan.sizing, enlarge)
+            result = enlarge_channels(frame, plan.result.colours, plan.result.alpha, enlarge)
             enlarger.frame_done()
             yield result
 
 
 def write_map(path: Path, tinted: Any, sizing: Sizing) -> None:
-    if sizing.result != sizing.enlarged:
-        tinted = vips.resampled(tinted, sizing.result, None)
     page = Page(sizing.result, 3, False, 8, Metadata())
     with path.open("wb") as file:
         png.write(Picture([page], lambda: iter([tinted])), file, None)

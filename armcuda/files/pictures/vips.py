@@ -12,7 +12,6 @@ import pyvips
 
 from armcuda.files.pictures import exif
 from armcuda.files.pictures.picture import CMYK, Animation, Metadata, Page, Picture, Raster
-from armcuda.inference.sizing import Size
 
 Image = Any  # pyvips has no type annotations
 
@@ -105,23 +104,3 @@ def read_frames(loader: str, data: bytes, lossy: bool, metadata: Metadata | None
     return Picture(
         pages, lambda: frames_of(load(loader, data, n=-1), header.height), lossy, animation
     )
-
-
-def resampled(frame: Raster, size: Size, alpha_at: int | None) -> Raster:
-    """Lanczos reduction in the frame's own type, with colour weighted by its alpha."""
-    image = pyvips.Image.new_from_array(np.ascontiguousarray(frame))
-    stored, across, down = image.format, size[0] / image.width, size[1] / image.height
-
-    def reduced(part: Image) -> Image:
-        return part.resize(across, vscale=down, kernel="lanczos3", gap=0)
-
-    if frame.dtype.kind != "f":  # its whole-number weights would darken white
-        image = image.cast("float")
-    if alpha_at is None:
-        result = reduced(image)
-    else:
-        weight = reduced(image[alpha_at])
-        colour = reduced(image[:alpha_at] * image[alpha_at]) / weight
-        extras = [reduced(image[index]) for index in range(alpha_at + 1, image.bands)]
-        result = colour.bandjoin([weight, *extras])
-    return to_raster((result if frame.dtype.kind == "f" else result.rint()).cast(stored))

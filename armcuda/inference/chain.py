@@ -1,0 +1,113 @@
+"""From a user's array or tensor to its result: each pass through a network, then the reduction."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from armcuda.inference import images
+from armcuda.inference.dial import Dial
+from armcuda.inference.engine import patch_grid
+from armcuda.inference.images import Image, Pixels
+from armcuda.inference.placement import Placement, bring_back
+from armcuda.inference.planning import Plan
+from armcuda.inference.reduction import reduce_in_torch, reduce_natively
+from armcuda.inference.runner import Painter, Runner
+from armcuda.inference.sizing import Sizing
+from armcuda.models.model import UNCALIBRATED_PATCH
+
+
+@dataclass(frozen=True)
+class Chain:
+    """For pictures of one size. Where the sizing has scales but no runners, pixels are repeated."""
+
+    sizing: Sizing
+    runners: tuple[Runner, ...]
+    placement: Placement
+    wrap: bool = False
+    bgr: bool = False
+
+    def painters(self, dial: Dial) -> list[Painter]:
+        return [runner.painter(dial) for runner in self.runners]
+
+    def enlarge(
+        self,
+        pixels: Pixels,
+        painters: Sequence[Painter],
+        out: Pixels | None = None,
+        check: bool = True,
+    ) -> Pixels:
+        """`pixels` have passed `check_input`. There is one painter for each runner."""
+        size = self.sizing.result
+        if out is not None:
+            images.check_output(out, pixels, size)
+        self.placement.refuse_gradients(pixels, out)
+        placed = self.placement.place(pixels)
+        sources = self.checked_images(placed, check)
+        direct = out is not None and placed is pixels and not images.may_overlap(pixels, out)
+        result = out if direct else images.new_output(placed, size)
+        for index, source in enumerate(sources):
+            target = images.image_at(result, index, self.bgr)
+            self._enlarge_one(source, target, painters, images.device_of(pixels) == "cpu")
+        if direct and images.is_tensor(out):
+            # Autograd must learn that the tensor changed behind its back.
+            sys.modules["torch"].autograd.graph.increment_version(out)
+        return out if direct else bring_back(result, pixels, out)
+
+    def plan(self, pixels: Pixels, dial: Dial, check: bool = True) -> Plan:
+        """Of the first pass."""
+        shape = self.sizing.source[::-1]
+        patch = self.runners[0].model.patch if self.runners else UNCALIBRATED_PATCH
+        sources = self.checked_images(self.placement.place(pixels), check)
+        branches = np.zeros((len(sources), *patch_grid(shape, patch)), np.int64)
+        costs = np.zeros(len(sources))
+        for runner in self.runners[:1]:
+            for index, source in enumerate(sources):
+                branches[index] = runner.planned(source, dial)
+                costs[index] = runner.planner.cost(branches[index].astype(np.uint8), shape)
+        if pixels.ndim == 4:
+            return Plan(branches, patch, costs)
+        return Plan(branches[0], patch, float(costs[0]))
+
+    def checked_images(self, placed: Pixels, check: bool) -> list[Image]:
+        count = len(placed) if placed.ndim == 4 else 1
+        views = [images.image_at(placed, index, self.bgr) for index in range(count)]
+        for view in views if check else []:
+            if view.holds_floats and self.runners:
+                images.check_range(*self.runners[0].engine(view).value_range(view))
+            elif view.holds_floats and images.allows_shortcuts(view.pixels):
+                images.check_range(float(view.pixels.min()), float(view.pixels.max()))
+        return views
+
+    def _enlarge_one(
+        self, image: Image, target: Image, painters: Sequence[Painter], from_host: bool
+    ) -> None:
+        sizing = self.sizing
+        for index, scale in enumerate(sizing.scales):
+            larger = target
+            if index < len(sizing.scales) - 1 or sizing.enlarged != sizing.result:
+                height, width = image.shape
+                larger = Image(
+                    images.empty_like(image.pixels, height * scale, width * scale), self.bgr
+                )
+            if self.runners:
+                self.runners[index].run(image, larger, painters[index], self.wrap, from_host)
+            else:
+                _repeat(image, larger, scale)
+            image = larger
+        if image is target:
+            return
+        if self.placement.backend == "native" and images.device_of(image.pixels) == "cpu":
+            reduce_natively(image, target, self.wrap, self.placement.thread_count)
+        else:
+            reduce_in_torch(image, target, self.wrap)
+
+
+def _repeat(source: Image, target: Image, scale: int) -> None:
+    pixels = source.pixels.clip(0, 1) if source.holds_floats else source.pixels
+    wide = images.widened(pixels, scale)
+    for phase in range(scale):
+        images.gatherable(target.pixels)[phase::scale] = wide

@@ -1,0 +1,83 @@
+"""Keeps a stream from enlarging the same pixels twice."""
+
+from __future__ import annotations
+
+import sys
+
+import numpy as np
+from numpy.typing import NDArray
+
+from armcuda import _cpu
+from armcuda.inference.engine import UNCHANGED, ByPatch, Engine
+from armcuda.inference.images import Image, array_library, bits_of, device_of, empty_like
+from armcuda.inference.planning import Branches
+from armcuda.inference.runner import Runner
+
+# Keeping a result costs a copy of it. That is paid for the first frames, and for so many after each
+# frame of which at least this share of the work could have been saved.
+FIRST_FRAMES, LATER_FRAMES, WORTHWHILE_SHARE = 2, 30, 0.1
+INTERPOLATION_COST = 0.02  # roughly, as a share of the widest branch
+
+
+class Reuse:
+    """Remembers the last frame, its branches and its result. The caller's buffers may change."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._costs = np.add(runner.model.costs, INTERPOLATION_COST)
+        self._kind: object = None
+        self._result: Image | None = None
+
+    def upscale(self, engine: Engine, source: Image, target: Image, branches: Branches) -> Branches:
+        """Fills `target`. Returns `branches` with `UNCHANGED` for each patch that was reused."""
+        kind = tuple(source.pixels.shape), source.pixels.dtype, device_of(source.pixels), source.bgr
+        if kind != self._kind:
+            self._kind, self._result, self._frames_to_keep = kind, None, FIRST_FRAMES
+            self._last = Image(empty_like(source.pixels, *source.shape))
+            self._branches = np.full_like(branches, UNCHANGED)
+        # Taken out until it is whole again, so that an interrupted call leaves no stale result.
+        result, self._result = self._result, None
+        changed = self._changes(source, branches)
+        work = self._costs[branches]
+        if work[~changed].sum() >= WORTHWHILE_SHARE * work.sum():
+            self._frames_to_keep = LATER_FRAMES
+        if self._frames_to_keep == 0:
+            engine.upscale(source, target, ByPatch(branches))
+            return branches
+        self._frames_to_keep -= 1
+        if result is None:
+            result = Image(array_library(target.pixels).empty_like(target.pixels), target.bgr)
+        else:
+            branches = np.where(changed, branches, np.uint8(UNCHANGED))
+        if (branches != UNCHANGED).any():
+            engine.upscale(source, result, ByPatch(branches))
+        self._result = result
+        if device_of(target.pixels) == "cpu":
+            threads = self._runner.placement.thread_count
+            _cpu.copy_image(result.unordered(), target.unordered(), threads)
+        else:
+            target.pixels.copy_(result.pixels)
+        return branches
+
+    def _changes(self, source: Image, branches: Branches) -> NDArray[np.bool_]:
+        """The patches whose branch has changed, or a pixel in their reach."""
+        pixels, patch, reach = source.pixels, self._runner.model.patch, self._runner.reach
+        if device_of(pixels) == "cpu":
+            changed = _cpu.find_changes(source.unordered(), self._last.unordered(), patch, reach)
+        else:
+            changed = changes_in_torch(source, self._last, patch, reach)
+            self._last = Image(pixels.clone())
+        changed |= branches != self._branches
+        self._branches = branches
+        return changed
+
+
+def changes_in_torch(image: Image, last: Image, patch: int, reach: int) -> NDArray[np.bool_]:
+    """The twin of `_cpu.find_changes`, for any device."""
+    functional = sys.modules["torch"].nn.functional
+    differs = (bits_of(image.pixels) != bits_of(last.pixels)).any(2)[None].half()
+    below, right = (-side % patch + reach for side in image.shape)
+    padded = functional.pad(differs, (reach, right, reach, below))
+    rows = functional.max_pool2d(padded, (patch + 2 * reach, 1), (patch, 1))
+    changed = functional.max_pool2d(rows, (1, patch + 2 * reach), (1, patch))
+    return np.asarray(changed[0].bool().cpu())

@@ -1,0 +1,18 @@
+// What a stream needs to reuse its last result.
+#pragma once
+
+#include <cstdint>
+
+#include "core/image.h"
+
+namespace armcuda::cpu {
+
+// Sets `changed[row * columns + column]` for each patch that has a pixel within `reach` in which
+// `image` differs from `last`, and then makes `last` equal to `image`. `last` has packed pixels.
+void find_changes(const ImageView& image, const ImageView& last, int patch, int reach,
+                  bool* changed);
+
+// Between images of one shape and type, and of any strides.
+void copy_image(const ImageView& source, const ImageView& target, int threads);
+
+}  // namespace armcuda::cpu
