@@ -8,6 +8,7 @@ rim the hidden colour is put back afterwards, since a texture may keep data ther
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,15 @@ class Alpha:
         self.is_uniform = self._shortcuts and bool((bits == bits[0, 0]).all())
         self._visible = self._levels > 0 if image.holds_floats else bits != 0
         self._hides_nothing = self._shortcuts and bool(self._visible.all())
-        self._varies = None if self.is_uniform else _varies(self._xp, bits)
+
+    @cached_property
+    def _varies(self) -> Pixels:
+        return _varies(self._xp, bits_of(self._levels))
+
+    @cached_property
+    def _in_view(self) -> Pixels:
+        """What is visible, and its rim."""
+        return _spread(self._visible)
 
     def visible_colour(self, reach: int) -> Image:
         """The colour channels, with nothing left of what lay under an alpha of zero."""
@@ -60,47 +69,47 @@ class Alpha:
         return Image(filled.reshape(image.pixels.shape)[:, :, :-1], image.bgr)
 
     def patches_with_edges(self, patch: int) -> NDArray[np.bool_] | None:
-        """None where shortcuts are not allowed."""
-        if not self._shortcuts:
+        """Elsewhere `keep_flat_areas` writes all the alpha. None if shortcuts are not allowed."""
+        return _patches_with(self._varies, patch) if self._shortcuts else None
+
+    def patches_in_view(self, patch: int) -> NDArray[np.bool_] | None:
+        """Elsewhere `put_back_hidden_colour` writes all the colour. None stands for every patch."""
+        if self._hides_nothing or not self._shortcuts:
             return None
-        padded = np.pad(to_host(self._varies), [(0, -side % patch) for side in self._image.shape])
-        rows, columns = patch_grid(self._image.shape, patch)
-        return np.asarray(padded.reshape(rows, patch, columns, patch).any(1).any(-1))
+        return _patches_with(self._in_view, patch)
 
     def keep_flat_areas(self, out: Image) -> None:
         """Makes clear stay exactly clear and opaque exactly opaque, whatever the network did."""
         levels = self._levels.clip(0, 1) if self._image.holds_floats else self._levels
-        if self._varies is None:
+        if self.is_uniform:
             out.pixels[:, :, -1] = levels[0, 0]
             return
         scale = out.shape[0] // self._image.shape[0]
-        for top, bottom in self._bands(~self._varies, scale):
-            flat, wide = (widened(each[top:bottom], scale) for each in (~self._varies, levels))
+        flat = ~self._varies
+        for top, bottom in self._bands(flat, scale):
+            where, values = (widened(each[top:bottom], scale) for each in (flat, levels))
+            target = out.pixels[top * scale : bottom * scale, :, -1]
             for phase in range(scale):
-                _copy_where(
-                    out.pixels[top * scale + phase : bottom * scale : scale, :, -1], wide, flat
-                )
+                _copy_where(target[phase::scale], values, where)
 
     def put_back_hidden_colour(self, engine: Engine, out: Image) -> None:
         """Interpolates it where the result's alpha is zero for certain."""
         if self._hides_nothing:
             return
         image, scale = self._image, out.shape[0] // self._image.shape[0]
-        hidden = ~_spread(self._visible)
+        hidden = ~self._in_view
         for top, bottom in self._bands(hidden, scale):
             start = max(top - INTERPOLATION_RADIUS, 0)
             band = image.pixels[start : bottom + INTERPOLATION_RADIUS, :, :-1]
             large = empty_like(band, len(band) * scale, out.shape[1])
             engine.upscale(Image(band, image.bgr), Image(large, image.bgr), OneBranch(0))
             values = large[(top - start) * scale : (bottom - start) * scale]
-            target, where = (
-                out.pixels[top * scale : bottom * scale],
-                widened(hidden[top:bottom], scale),
-            )
+            target = out.pixels[top * scale : bottom * scale]
+            where = widened(hidden[top:bottom], scale)
+            # Line by line and channel by channel, numpy copies in long runs.
             for phase, channel in np.ndindex(scale, band.shape[2]):
-                _copy_where(
-                    target[phase::scale, :, channel], values[phase::scale, :, channel], where
-                )
+                part = np.s_[phase::scale, :, channel]
+                _copy_where(target[part], values[part], where)
 
     def _bands(self, mask: Pixels, scale: int) -> Iterator[tuple[int, int]]:
         """Ranges of input rows that together cover the mask."""
@@ -109,6 +118,12 @@ class Alpha:
         for top in range(0, height, step):
             if not self._shortcuts or mask[top : top + step].any():
                 yield top, min(top + step, height)
+
+
+def _patches_with(mask: Pixels, patch: int) -> NDArray[np.bool_]:
+    rows, columns = patch_grid(mask.shape, patch)
+    padded = np.pad(to_host(mask), [(0, -side % patch) for side in mask.shape])
+    return np.asarray(padded.reshape(rows, patch, columns, patch).any(1).any(-1))
 
 
 def _varies(xp: Any, levels: Pixels) -> Pixels:

@@ -24,7 +24,8 @@ class Reuse:
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._costs = np.add(runner.model.costs, INTERPOLATION_COST)
+        self._costs = np.zeros(UNCHANGED + 1)
+        self._costs[: len(runner.model.costs)] = np.add(runner.model.costs, INTERPOLATION_COST)
         self._kind: object = None
         self._result: Image | None = None
 
@@ -52,11 +53,7 @@ class Reuse:
         if (branches != UNCHANGED).any():
             engine.upscale(source, result, ByPatch(branches))
         self._result = result
-        if device_of(target.pixels) == "cpu":
-            threads = self._runner.placement.thread_count
-            _cpu.copy_image(result.unordered(), target.unordered(), threads)
-        else:
-            target.pixels.copy_(result.pixels)
+        self._runner.copy(result, target)
         return branches
 
     def _changes(self, source: Image, branches: Branches) -> NDArray[np.bool_]:

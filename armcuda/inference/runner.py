@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
+from numpy.typing import NDArray
 
+from armcuda import _cpu
 from armcuda.inference.alpha import Alpha
 from armcuda.inference.dial import Dial
-from armcuda.inference.engine import ByPatch, Engine, Route, branch_of_patch
+from armcuda.inference.engine import UNCHANGED, ByPatch, Engine, Route, branch_of_patch
 from armcuda.inference.images import (
     INTERPOLATION_RADIUS,
     Image,
@@ -27,6 +30,7 @@ from armcuda.models.model import Model
 from armcuda.networks.costs import receptive_radius
 
 Router = Callable[[Shape, Callable[[], Scores]], Route]
+Patches = NDArray[np.bool_]  # [rows, columns]
 
 
 class Painter:
@@ -81,7 +85,7 @@ class Runner:
     ) -> None:
         """`find_grey` allows a look at the values, for which a GPU would have to be waited for."""
         if not wrap:
-            self._run(source, target, painter, 0, find_grey)
+            _Pass(self, painter, 0, find_grey).run(source, target)
             return
         # A hidden pixel in reach takes its colour from a visible one, further away again.
         reach = 2 * self.reach + 2 * INTERPOLATION_RADIUS if source.has_alpha else self.reach
@@ -90,47 +94,59 @@ class Runner:
         padded = _wrapped(source, margin)
         height, width = padded.shape
         large = Image(empty_like(padded.pixels, height * scale, width * scale), target.bgr)
-        self._run(padded, large, painter, margin, find_grey)
-        target.pixels[...] = _inner(large, margin * scale).pixels
+        _Pass(self, painter, margin, find_grey).run(padded, large)
+        self.copy(_inner(large, margin * scale), target)
 
-    def _run(
-        self, source: Image, target: Image, painter: Painter, margin: int, find_grey: bool
-    ) -> None:
+    def copy(self, source: Image, target: Image) -> None:
+        if self.placement.backend == "native" and device_of(target.pixels) == "cpu":
+            _cpu.copy_image(source.unordered(), target.unordered(), self.placement.thread_count)
+        else:
+            target.pixels.copy_(source.pixels)
+
+
+@dataclass(frozen=True)
+class _Pass:
+    runner: Runner
+    painter: Painter
+    margin: int  # pixels around the image that are only context
+    find_grey: bool
+
+    def run(self, source: Image, target: Image) -> None:
         if not source.has_alpha:
-            self._run_colour(source, target, painter, margin, find_grey)
+            self._paint_colour(source, target, None)
             return
-        alpha, engine = Alpha(source), self.engine(source)
-        colour = Image(target.pixels[:, :, :-1], target.bgr)
-        self._run_colour(alpha.visible_colour(self.reach), colour, painter, margin, find_grey)
-        alpha.put_back_hidden_colour(engine, target)
+        runner, alpha = self.runner, Alpha(source)
+        visible, colour = alpha.visible_colour(runner.reach), target.pixels[:, :, :-1]
+        in_view = alpha.patches_in_view(runner.model.patch)
+        self._paint_colour(visible, Image(colour, target.bgr), in_view)
+        alpha.put_back_hidden_colour(runner.engine(source), target)
         if not alpha.is_uniform:
-            route = self._route(painter.for_alpha, alpha.plane, margin)
-            if (edges := alpha.patches_with_edges(self.model.patch)) is not None:
-                route = ByPatch(self._branches(route, alpha.plane) * edges)
-            painter.for_alpha.paint(engine, alpha.plane, Image(target.pixels[:, :, -1:]), route)
+            edges = alpha.patches_with_edges(runner.model.patch)
+            self._paint(self.painter.for_alpha, alpha.plane, Image(target.pixels[:, :, -1:]), edges)
         alpha.keep_flat_areas(target)
 
-    def _run_colour(
-        self, source: Image, target: Image, painter: Painter, margin: int, find_grey: bool
+    def _paint_colour(self, source: Image, target: Image, needed: Patches | None) -> None:
+        if not (self.find_grey and allows_shortcuts(source.pixels) and has_equal_channels(source)):
+            self._paint(self.painter, source, target, needed)
+            return
+        grey, *others = (Image(target.pixels[:, :, index : index + 1]) for index in range(3))
+        self._paint(self.painter, Image(source.pixels[:, :, :1]), grey, needed)
+        for channel in others:
+            self.runner.copy(grey, channel)
+
+    def _paint(
+        self, painter: Painter, source: Image, target: Image, needed: Patches | None
     ) -> None:
-        if find_grey and allows_shortcuts(source.pixels) and has_equal_channels(source):
-            grey = target.pixels[:, :, :1]
-            self._run_colour(Image(source.pixels[:, :, :1]), Image(grey), painter, margin, False)
-            for channel in (1, 2):
-                target.pixels[:, :, channel] = grey[:, :, 0]
-        else:
-            painter.paint(self.engine(source), source, target, self._route(painter, source, margin))
-
-    def _route(self, painter: Painter, image: Image, margin: int) -> Route:
-        """A margin is only context, so it gets the cheapest branch."""
-        inner = _inner(image, margin) if margin else image
-        route = painter.route(inner.shape, partial(self.scores, inner))
-        if margin:
-            return ByPatch(np.pad(self._branches(route, inner), margin // self.model.patch))
-        return route
-
-    def _branches(self, route: Route, image: Image) -> Branches:
-        return branch_of_patch(route, self.model, image.shape, lambda *_: self.scores(image))
+        model, inner = self.runner.model, _inner(source, self.margin) if self.margin else source
+        scores = partial(self.runner.scores, inner)
+        route = painter.route(inner.shape, scores)
+        if self.margin or needed is not None:
+            branches = branch_of_patch(route, model, inner.shape, lambda *_: scores())
+            branches = np.pad(branches, self.margin // model.patch, constant_values=UNCHANGED)
+            if needed is not None:
+                branches[~needed] = UNCHANGED
+            route = ByPatch(branches)
+        painter.paint(self.runner.engine(source), source, target, route)
 
 
 def _wrapped(image: Image, margin: int) -> Image:
@@ -138,7 +154,7 @@ def _wrapped(image: Image, margin: int) -> Image:
     rows, columns = (
         xp.arange(-margin, side + margin, device=pixels.device) % side for side in image.shape
     )
-    padded = pixels[rows][:, columns]
+    padded = pixels[rows[:, None], columns]
     same_type = padded.dtype == image.pixels.dtype
     return Image(padded if same_type else padded.view(image.pixels.dtype), image.bgr)
 
