@@ -1,4 +1,8 @@
-"""Times armcuda beside torch, ONNX Runtime, OpenVINO and, on a GPU, cuDNN: in turns, in 8 bits."""
+"""Times armcuda beside torch, ONNX Runtime, ncnn, OpenVINO and, on a GPU, cuDNN: in turns.
+
+Each contestant goes from bytes to bytes. Beside its time is its PSNR against the same network in
+fp32. For one row in seconds: `--only compact --peers openvino --rounds 3`.
+"""
 
 import argparse
 import math
@@ -11,26 +15,91 @@ import cv2
 import harness
 import numpy as np
 import torch
-from harness import frames, runner, time_in_turns
-from peers import best_peers
+from community import community_model
+from harness import Frame, frames, runner, time_in_turns
+from peers import LAYOUTS, PEERS, USUAL_PEERS, best_peers, openvino_precision
 
 from armcuda import Upscaler
 from armcuda.calibration.tables import distinct_etas, outcome
+from armcuda.data.metrics import psnr
 from armcuda.models.catalogue import open_model
 from armcuda.models.model import Model
 
-LARGE, SMALL = (960, 540), (480, 270)
-PEERS = ("torch", "ONNX Runtime", "OpenVINO")
-WIDEST = {"fsrcnn": LARGE, "carn": SMALL, "plain": LARGE, "srresnet": SMALL}
+LARGE, SMALL, TINY = (960, 540), (480, 270), (240, 135)
+# Races in which everybody runs the same network.
+SAME_NETWORK = {
+    "compact": ("Compact 64x16", SMALL),
+    "span": ("SPAN 48", SMALL),
+    "esrgan": ("realesrgan-x4plus", TINY),
+    "fsrcnn": ("The authors' FSRCNN, widest", LARGE),
+    "carn": ("The authors' CARN, widest", SMALL),
+    "srresnet": ("The authors' SRResNet, widest", SMALL),
+    "plain": ("`plain`, widest", LARGE),
+}
+PEER_OPTIONS = {name.lower().replace("onnx ", "onnx").replace(" ", "-"): name for name in PEERS}
 
 
 def model_named(name: str, options: argparse.Namespace) -> Model:
+    if name in ("compact", "span", "esrgan"):
+        return community_model(name, *options.models)
     return open_model() if name == "plain" else harness.authors_model(name, options.checkpoints)
 
 
-def print_row(work: str, ours: float, times: dict[str, float]) -> None:
-    figures = " | ".join(f"{each:.0f}" for each in (ours, *(times[peer] for peer in PEERS)))
-    print(f"| {work} | {figures} | {min(times[peer] for peer in PEERS) / ours:.2f}x |", flush=True)
+def race(
+    rival: Model,
+    clips: list[Frame],
+    entries: dict[str, tuple[Model, dict[str, float]]],
+    options: argparse.Namespace,
+) -> None:
+    """Prints a row for each of our models and dials, against the peers on the rival's widest."""
+
+    def exact(model: Model, dial: dict[str, float]) -> Frame:
+        return Upscaler(model, threads=options.threads, precision="fp32")(clips[-1], **dial)
+
+    names, expected = [PEER_OPTIONS[each] for each in options.peers], exact(rival, {"branch": -1})
+    peers = best_peers(rival, clips[-1], expected, options.threads, names, options.layouts)
+    errors = {name: psnr(run(), expected) for name, run in peers.items()}
+    ours = {}
+    for work, (model, dial) in entries.items():
+        upscaler = Upscaler(model, threads=options.threads, precision=options.precision)
+        ours[work] = runner(upscaler, clips, **dial)
+        errors[work] = psnr(ours[work](), expected if model is rival else exact(model, dial))
+    times = time_in_turns(ours | peers, options.rounds)
+    in_fp32 = [n for n in names if "bf16" not in n and n != "OpenVINO"]
+    for work in entries:
+        times[work] /= len(clips)
+        cells = [f"{times[name]:.1f} ({errors[name]:.0f} dB)" for name in (work, *names)]
+        leads = [
+            f"{min(times[name] for name in group) / times[work]:.2f}x" if group else ""
+            for group in (names, in_fp32)
+        ]
+        size = "x".join(map(str, clips[0].shape[1::-1]))
+        print(f"| {work}, {size} | {' | '.join(cells + leads)} |", flush=True)
+
+
+def race_same_network(name: str, options: argparse.Namespace) -> None:
+    model, (work, size) = model_named(name, options), SAME_NETWORK[name]
+    race(model, frames(options.photos, *size)[:1], {work: (model, {"branch": -1})}, options)
+
+
+def race_defaults(options: argparse.Namespace) -> None:
+    """A dial's time depends on the picture, so ours is the mean over all the photographs."""
+    model, rival = open_model(), model_named("fsrcnn", options)
+    entries = {"`plain` at its defaults, against that FSRCNN": (model, {})}
+    if rival.tables and options.photos.is_dir():
+        eta = options.eta or matching_eta(model, rival, options)
+        entries[f"`plain` at that FSRCNN's PSNR (eta {eta:g})"] = (model, {"eta": eta})
+    race(rival, frames(options.photos, *LARGE), entries, options)
+
+
+def race_teacher(options: argparse.Namespace) -> None:
+    entries = {"`restore` at its defaults, against its teacher": (open_model("restore"), {})}
+    race(
+        community_model("teacher", *options.models),
+        frames(options.photos, *SMALL),
+        entries,
+        options,
+    )
 
 
 def matching_eta(model: Model, rival: Model, options: argparse.Namespace) -> float:
@@ -41,24 +110,6 @@ def matching_eta(model: Model, rival: Model, options: argparse.Namespace) -> flo
     return next(
         (eta for eta in etas if outcome(model, "mse", eta, pictures)[1] >= wanted), math.inf
     )
-
-
-def compare_widest(name: str, options: argparse.Namespace) -> None:
-    model, (width, height) = model_named(name, options), WIDEST[name]
-    clips = frames(options.photos, width, height)
-    ours = runner(Upscaler(model, threads=options.threads), clips[:1], branch=-1)
-    runners = {"armcuda": ours, **best_peers(model, clips[0], ours(), options.threads)}
-    eta = None
-    if name == "fsrcnn" and model.tables and options.photos.is_dir():
-        default = Upscaler(threads=options.threads)
-        eta = matching_eta(default.model, model, options)
-        runners["routed"] = runner(default, clips, eta=eta)
-    times = time_in_turns(
-        runners, options.rounds if WIDEST[name] == LARGE else options.rounds // 2 + 1
-    )
-    print_row(f"{name}, widest, {width}x{height}", times["armcuda"], times)
-    if eta is not None:
-        print_row(f"default model at that PSNR (eta {eta})", times["routed"] / len(clips), times)
 
 
 def check_dial(options: argparse.Namespace) -> None:
@@ -104,17 +155,39 @@ def check_scaling(options: argparse.Namespace) -> None:
     print(f"| time a pixel at ten times the pixels | {times['tenfold'] / times['all'] / 10:.2f} |")
 
 
-def main() -> None:
-    parts = [*WIDEST, "scaling", "dial", "gpu"]
+def parse_options(parts: list[str]) -> argparse.Namespace:
     parser = harness.common_options(__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    options = parser.parse_args()
+    add = parser.add_argument
+    add("--only", nargs="+", choices=parts, default=parts)
+    usual = [option for option, name in PEER_OPTIONS.items() if name in USUAL_PEERS]
+    add("--peers", nargs="*", choices=PEER_OPTIONS, default=usual)
+    add("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="that the peers try")
+    add("--precision", choices=("auto", "fp32"), default="auto", help="armcuda's")
+    add("--eta", type=float, help="the one with FSRCNN's PSNR, which takes a while to find")
+    add(
+        "--models",
+        type=Path,
+        nargs="+",
+        default=[harness.DATA / "models"],
+        help="folders of community models in ncnn's files",
+    )
+    return parser.parse_args()
+
+
+def main() -> None:
+    races = {name: partial(race_same_network, name) for name in SAME_NETWORK}
+    races |= {"defaults": race_defaults, "restore": race_teacher}
+    options = parse_options([*races, "scaling", "dial", "gpu"])
     print(harness.describe_machine(options.threads), end="\n\n")
-    print(f"| Milliseconds | armcuda | {' | '.join(PEERS)} | Lead |\n{'|---' * 6}|")
-    for name in WIDEST:
-        if name in options.only:
-            compare_widest(name, options)
-    print("\n| At 960x540 | |\n|---|---|")
+    if chosen := [races[name] for name in options.only if name in races]:
+        names = [PEER_OPTIONS[each] for each in options.peers]
+        names = [f"{n} default ({openvino_precision()})" if n == "OpenVINO" else n for n in names]
+        columns = ["Milliseconds (PSNR against fp32)", "armcuda", *names, "Lead", "Lead over fp32"]
+        print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+        for run in chosen:
+            run(options)
+    if {"scaling", "dial"} & {*options.only}:
+        print("\n| At 960x540 | |\n|---|---|")
     if "scaling" in options.only:
         check_scaling(options)
     if "dial" in options.only:

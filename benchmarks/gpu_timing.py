@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from gpu_peer import Peer
 from harness import DATA, authors_model, frames
 from numpy.typing import NDArray
 from torch import Tensor
+from torch_peer import TorchPeer
 
 from armcuda import Upscaler
 from armcuda.inference.cuda_engine import CudaEngine
@@ -42,7 +42,7 @@ class Gpu:
     def upscaler(self, model: Model) -> Upscaler:
         return Upscaler(model)
 
-    def compile(self, peer: Peer) -> Callable[[Tensor], Tensor]:
+    def compile(self, peer: TorchPeer) -> Callable[[Tensor], Tensor]:
         torch.compiler.reset()
         return torch.compile(peer, dynamic=False, fullgraph=True)
 
@@ -81,7 +81,7 @@ def against_cudnn(gpu: Gpu, model: Model, frame: NDArray[np.uint8], rounds: int 
     engine, widest = gpu.engine(model), OneBranch(model.graph.branches - 1)
     source, out = _images(gpu, model, frame)
     done = engine.count_multiply_adds(source, out, widest)
-    eager = Peer(model, gpu.device, gpu.dtype)
+    eager = TorchPeer(model, gpu.device, gpu.dtype)
     peers = {"cuDNN": eager, "Compiled": gpu.compile(eager)}
     errors = [(peer(source.pixels).float() - out.pixels).square().mean() for peer in peers.values()]
     agreement = float(10 * torch.log10(255**2 / max(errors)))

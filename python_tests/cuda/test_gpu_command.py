@@ -7,8 +7,8 @@ import gpu as command
 import gpu_timing
 import pytest
 import torch
-from gpu_peer import Peer
 from support import ROOT, largest_difference, patchy_image, random_model
+from torch_peer import TorchPeer
 
 from armcuda import Upscaler
 from armcuda.inference.dial import Dial
@@ -36,7 +36,7 @@ class Rehearsal:
 @pytest.mark.parametrize("backbone", ["plain", "fsrcnn", "espcn", "carn", "srresnet"])
 def test_the_peer_runs_the_same_network(backbone):
     model, pixels = random_model(backbone, widths=[8]), patchy_image(7, 9)
-    result = Peer(model, "cpu", torch.float32)(torch.from_numpy(pixels))
+    result = TorchPeer(model, "cpu", torch.float32)(torch.from_numpy(pixels))
     assert largest_difference(result, Upscaler(model, backend="torch")(pixels, branch=-1)) <= 1
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from armcuda.models.importing.context import imported_context
 from armcuda.models.importing.errors import blaming
 from armcuda.models.importing.ncnn_layers import import_ncnn
-from armcuda.models.model import MAX_CONTEXT, Model
-from armcuda.networks.costs import receptive_radius
+from armcuda.models.model import Model
 
 
 def import_model(path: Path) -> Model:
     with blaming(path):
         graph, weights = import_ncnn(path)
-        context = min(receptive_radius(graph), MAX_CONTEXT)
+        context = imported_context(graph)
         return Model(graph, weights, context, training={"source": path.name})

@@ -1,0 +1,25 @@
+"""How far around a region an imported network is computed."""
+
+from __future__ import annotations
+
+from armcuda.models.model import MAX_CONTEXT
+from armcuda.networks.costs import receptive_radius
+from armcuda.networks.graph import Graph
+from armcuda.networks.nodes import Concat
+
+# ESRGAN reads 350 pixels around each, but its blocks add only a fifth of what they find.
+ESRGAN_CONTEXT = 32
+DENSE_BLOCK_LAYERS = 5
+
+
+def imported_context(graph: Graph) -> int:
+    longest = ESRGAN_CONTEXT * graph.fold if _is_esrgan(graph) else MAX_CONTEXT
+    return min(receptive_radius(graph), longest)
+
+
+def _is_esrgan(graph: Graph) -> bool:
+    """Whether most layers are in dense blocks of five: each reads all before it in its block."""
+    sources = (graph.maker(layer.conv.source) for layer in graph.layers)
+    parts = [len(source.operands) if isinstance(source, Concat) else 1 for source in sources]
+    blocks = parts.count(DENSE_BLOCK_LAYERS)
+    return max(parts) == DENSE_BLOCK_LAYERS and 2 * blocks * DENSE_BLOCK_LAYERS > len(parts)
