@@ -38,12 +38,13 @@ def protecting(inputs: Iterable[str | Path | int]) -> Iterator[None]:
         _inputs.reset(token)
 
 
-def refuse_input(target: str | Path) -> None:
+def refuse_input(target: str | Path | int) -> None:
     """The check that every write ends with. Call it early too, to fail before long work."""
     # realpath also sees through "missing/../input", where the folder is yet to be made.
-    inputs, status = _inputs.get(), _status(os.path.realpath(target))
+    status = _status(target if isinstance(target, int) else os.path.realpath(target))
+    inputs, name = _inputs.get(), "the output" if isinstance(target, int) else target
     if inputs and status and (status.st_dev, status.st_ino) in inputs.identities:
-        raise ValueError(f"{target} is an input, which is never overwritten: choose another name")
+        raise ValueError(f"{name} is an input, which is never overwritten: choose another name")
 
 
 @contextmanager

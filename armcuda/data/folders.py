@@ -11,9 +11,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from armcuda.data.pictures import read_rgb
 from armcuda.data.reduction import Levels, crop_to_multiple
 from armcuda.files.formats import is_picture_name
-from armcuda.files.pictures.reading import read_rgb
 
 # What a training run keeps in its folder.
 CHECKPOINT_FILE = "checkpoint.safetensors"

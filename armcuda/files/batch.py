@@ -56,9 +56,7 @@ class Batch:
             for path, error in self.listing.problems:
                 self._fail(path, error)
             for path in self.listing.earlier_results:
-                self._report.say(
-                    f"{path} is a result of another input: name it alone to enlarge it"
-                )
+                self._report.say(f"{path} is a result of another input, and is left out")
         jobs = self._rank.share(self.listing.jobs)
         for folder in {job.target.parent for job in self.listing.jobs}:
             remove_leftovers(folder)
@@ -123,7 +121,7 @@ class Batch:
             from armcuda.files.pictures.task import write_map
 
             with self._output(job, job.map_target, version) as partial:
-                write_map(partial, enlarger.branch_map, task.sizing)
+                write_map(partial, enlarger.branch_map)
         return True
 
     @contextmanager

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -25,6 +25,8 @@ def upscale_piped(inputs: Sequence[str], output: str | None, settings: Settings)
     """For a command line that has "-" as its input, its output or both."""
     if len(inputs) > 1:
         raise ValueError(f"{PIPE} takes one picture or film at a time")
+    if output and output.endswith(os.sep):
+        raise ValueError(f"{PIPE} has no name to give its result in {output}: name a file")
     source = sys.stdin.buffer if inputs[0] == PIPE else Path(inputs[0])
     target = sys.stdout.buffer if output in (None, PIPE) else Path(output)
     if any(not isinstance(end, Path) and end.isatty() for end in (source, target)):
@@ -39,15 +41,16 @@ def upscale_stream(
     if settings.map:
         raise ValueError("a map needs an input and a result that have names")
     models = Models(settings)
-    name, shown_target = (end if isinstance(end, Path) else Path(PIPE) for end in (source, target))
+    name = _name(source)
     with protecting(_on_disk(source)):
         wanted = settings.format
         if isinstance(target, Path):
             wanted = format_of_target(target, wanted)
-            refuse_input(target)
+        for place in _on_disk(target):
+            refuse_input(place)
         try:
             task = _open(source, wanted, isinstance(target, Path), models)
-            announce(task, name, shown_target, models, report)
+            announce(task, name, _name(target), models, report)
             with report.progress(task.frames, "frame") as advance:
                 _write(task, target, Enlarger(models, task.content, advance))
         except (ValueError, RuntimeError) as error:
@@ -55,25 +58,29 @@ def upscale_stream(
     pass_on_notes(task, name, report)
 
 
-def _on_disk(source: Path | BinaryIO) -> list[Path | int]:
-    if isinstance(source, Path):
-        return [source]
-    # Not a duck-typed fileno(): asking a spooled upload for one would write it to a disk.
-    if isinstance(source, io.BufferedReader | io.BufferedRandom | io.FileIO):
-        with suppress(OSError, AttributeError):
-            return [source.fileno()]
-    return []
+def _name(end: Path | BinaryIO) -> Path:
+    if isinstance(end, Path):
+        return end
+    return Path(PIPE if getattr(end, "name", "") in ("<stdin>", "<stdout>") else "<open file>")
+
+
+def _on_disk(end: Path | BinaryIO) -> list[Path | int]:
+    if isinstance(end, Path):
+        return [end]
+    # Only true files are asked: fileno() would make a spooled upload write itself to a disk.
+    raw = getattr(end, "raw", end)
+    return [raw.fileno()] if isinstance(raw, io.FileIO) else []
 
 
 def _open(source: Path | BinaryIO, wanted: str | None, to_file: bool, models: Models) -> Task:
-    head = source if isinstance(source, Path) else _first_bytes(source)
-    kind = formats.identify(head)
+    head = b"" if isinstance(source, Path) else _first_bytes(source)
+    kind = formats.identify(source if isinstance(source, Path) else head)
     if kind != formats.VIDEO:
-        whole = source if isinstance(source, Path) else b"".join([head, source.read()])  # type: ignore[list-item]
+        whole = source if isinstance(source, Path) else head + source.read()
         return open_task(whole, kind, wanted or formats.result_format(whole, kind), models)
     if not to_file and wanted not in (None, "y4m"):
         raise ValueError("a film goes to a pipe or an open file only as Y4M")
-    if isinstance(head, bytes) and not isinstance(source, Path):
+    if not isinstance(source, Path):
         if not head.startswith(_Y4M):
             raise ValueError("a film comes from a pipe or an open file only as Y4M: name its file")
         source = io.BufferedReader(_Rejoined(head, source))
@@ -83,8 +90,6 @@ def _open(source: Path | BinaryIO, wanted: str | None, to_file: bool, models: Mo
 def _first_bytes(source: BinaryIO) -> bytes:
     head = b""
     while more := source.read(formats.HEAD_BYTES - len(head)):
-        if not isinstance(more, bytes):
-            raise TypeError("the input must be opened in binary mode")
         head += more
     return head
 

@@ -23,7 +23,7 @@ from PIL import Image
 from support import shared
 
 from armcuda import upscale, upscale_file
-from armcuda.files.pictures.reading import read_rgb
+from armcuda.data.pictures import read_rgb
 
 
 def write_archive(path):
@@ -224,6 +224,15 @@ def test_a_tiff_in_tiles_and_planes_is_read(tmp_path):
     pixels, options = smooth_picture(40, 40), {"tile": (16, 16), "planarconfig": "separate"}
     tifffile.imwrite(tmp_path / "a.tif", pixels.transpose(2, 0, 1), photometric="rgb", **options)
     assert np.array_equal(tifffile.imread(upscale_file(tmp_path / "a.tif")), upscale(pixels))
+
+
+@pytest.mark.parametrize("name", ["a.ppm", "a.pgm", "deep.pgm", "a.jp2", "deep.jp2"])
+def test_a_data_set_may_be_netpbm_or_jpeg_2000(name, tmp_path):
+    pixels = smooth_picture(channels=3 if name in ("a.ppm", "a.jp2") else 1)
+    Image.fromarray(pixels.squeeze() * (np.uint16(257) if "deep" in name else 1)).save(
+        tmp_path / name
+    )
+    assert (read_rgb(tmp_path / name) == pixels).all()
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGBA", "I;16", "CMYK", "F"])

@@ -8,7 +8,7 @@ from support import largest_difference, psnr, shared
 from training.picture_sets import photograph, picture_folder, save
 
 from armcuda.data.folders import PictureFolder, printable
-from armcuda.files.pictures.reading import read_rgb
+from armcuda.data.pictures import read_rgb
 
 PICTURE = photograph(0, 24, 36)
 GREY = PICTURE[:, :, 1]

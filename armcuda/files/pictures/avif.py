@@ -38,11 +38,8 @@ def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
         boxes = re.sub(fields, lambda field: field[1] + whole, boxes)
     if cicp := page.metadata.cicp:
         codes = b"colrnclx" + struct.pack(">2H", *cicp)
-        file.write(
-            _with_av1_codes(re.sub(rb"(?s)colrnclx.{4}", lambda _: codes, boxes) + pixels, cicp)
-        )
-    else:
-        file.write(boxes + pixels)
+        boxes = re.sub(rb"(?s)colrnclx.{4}", lambda _: codes, boxes)
+    file.write(_with_av1_codes(boxes + pixels, cicp) if cicp else boxes + pixels)
 
 
 def _deep(picture: Picture, quality: int) -> bytes:
@@ -52,17 +49,17 @@ def _deep(picture: Picture, quality: int) -> bytes:
     block = exif.with_resolution(metadata.exif, metadata.resolution)
     image = vips.from_raster(
         raster,
-        icc_profile_data=vips.srgb_profile() if placeholder else metadata.icc,
+        icc_profile_data=metadata.icc,
         exif_data=block and exif.PREFIX + block,
         xmp_data=metadata.xmp,
     )
     if metadata.resolution:
         across, down = (dpi / 25.4 for dpi in metadata.resolution.dpi)
         image = image.copy(xres=across, yres=down)
-    bits = picture.pages[0].bits
-    coded: bytes = image.heifsave_buffer(compression="av1", bitdepth=bits, Q=quality, effort=0)
+    bits, options = picture.pages[0].bits, {"profile": "srgb"} if placeholder else {}
+    coded = image.heifsave_buffer(compression="av1", bitdepth=bits, Q=quality, effort=0, **options)
     if not placeholder:
-        return coded
+        return bytes(coded)
     data, box = bytearray(coded), struct.pack(">I8s3HB", 19, b"colrnclx", 2, 2, _BT601, _FULL_RANGE)
     meta, *others, colr = (data.index(name) - 4 for name in (b"meta", b"iprp", b"ipco", b"colr"))
     size = {at: int.from_bytes(data[at : at + 4]) for at in (meta, *others, colr)}

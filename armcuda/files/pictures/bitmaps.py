@@ -1,21 +1,20 @@
-"""BMP, TGA and DDS: single pictures of 8 bits, which libvips lacks."""
+"""The simple formats that libvips lacks: BMP, TGA, DDS, and two for data sets."""
 
 from __future__ import annotations
 
 import io
 import struct
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
+from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.DdsImagePlugin import DDSCAPS2, DdsImageFile
-from PIL.ImageFile import ImageFile
 from PIL.TgaImagePlugin import TgaImageFile
 
 from armcuda.files.pictures import pillow
-from armcuda.files.pictures.picture import Metadata, NotRead, Page, Picture, Raster, Resolution
+from armcuda.files.pictures.picture import Metadata, NotRead, Page, Picture, Resolution
 
 _FILE_HEADER, _VERSION_5 = 14, 124  # sizes of a BMP's two headers
 _NO_ALPHA = "its header does not call the fourth channel alpha, so it is opaque"
@@ -53,6 +52,10 @@ def read_dds(data: bytes) -> Picture:
     return _picture(image, Metadata())
 
 
+def read_shallow(data: bytes) -> Picture:
+    return _picture(Image.open(io.BytesIO(data), formats=["PPM", "JPEG2000"]), Metadata())
+
+
 def write_bmp(picture: Picture, file: BinaryIO, quality: int | None) -> None:
     page, (raster,) = picture.pages[0], picture.frames()
     stated = page.metadata.resolution or Resolution(96, 96)
@@ -69,10 +72,9 @@ def write_bmp(picture: Picture, file: BinaryIO, quality: int | None) -> None:
     file.write(np.ascontiguousarray(rows).data)
 
 
-def _picture(image: ImageFile, metadata: Metadata, opaque: bool = False) -> Picture:
-    grey, alpha = image.mode in ("1", "L", "LA"), image.has_transparency_data and not opaque
-
-    def frames() -> Iterator[Raster]:
-        yield pillow.to_raster(image.convert(("L" if grey else "RGB") + "A" * alpha))
-
-    return Picture([Page(image.size, 1 if grey else 3, alpha, 8, metadata)], frames)
+def _picture(image: Image.Image, metadata: Metadata, opaque: bool = False) -> Picture:
+    deep, alpha = image.mode.startswith("I"), image.has_transparency_data and not opaque
+    colours = 1 if deep or image.mode in ("1", "L", "LA") else 3
+    mode = "I;16" if deep else ("L" if colours == 1 else "RGB") + "A" * alpha
+    page = Page(image.size, colours, alpha, 16 if deep else 8, metadata)
+    return Picture([page], lambda: iter([pillow.to_raster(image.convert(mode))]))

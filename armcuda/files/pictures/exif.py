@@ -11,7 +11,7 @@ from PIL.ExifTags import IFD, Base
 from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
 from PIL.TiffTags import LONG, RATIONAL, SHORT
 
-from armcuda.files.pictures.picture import Resolution
+from armcuda.files.pictures.picture import Metadata, Resolution
 from armcuda.inference.sizing import Size
 
 PREFIX = b"Exif\0\0"
@@ -21,8 +21,10 @@ CLASSIC, BIG = b"II*\0\x08\0\0\0", b"II+\0\x08\0\0\0" + bytes(8)  # headers of T
 _CHILDREN = {None: (IFD.Exif, IFD.GPSInfo), IFD.Exif: (IFD.Interop,)}
 
 
-def bare(block: bytes | None) -> bytes | None:
-    return bytes(block).removeprefix(PREFIX) if block else None
+def metadata(icc: bytes | None, block: bytes | None, xmp: bytes | None) -> Metadata:
+    """What most formats have, with the resolution that the EXIF block states."""
+    block = bytes(block).removeprefix(PREFIX) if block else None
+    return Metadata(icc, exif=block, xmp=xmp, resolution=resolution(parse(block)))
 
 
 def read_tags(file: IO[bytes], header: bytes, at: int, order: bytes, parent: Any = None) -> Tags:
@@ -73,8 +75,8 @@ def orientation(tags: Tags) -> int:
 
 def resolution(tags: Tags) -> Resolution | None:
     across, down = (_number(tags, tag, 0) for tag in (Base.XResolution, Base.YResolution))
-    unit = {INCH: "inch", 3: "cm"}.get(int(_number(tags, Base.ResolutionUnit, INCH)))
-    return Resolution.stated(across, down, unit)
+    unit = _number(tags, Base.ResolutionUnit, INCH)
+    return Resolution.stated(across, down, "inch" if unit == INCH else "cm" if unit == 3 else None)
 
 
 def resolution_tags(stated: Resolution) -> Tags:
@@ -103,9 +105,9 @@ def for_result(block: bytes, size: Size, turned: bool, changed: Resolution | Non
     def entries(pointer: int) -> dict[int, int]:
         """Where each tag's type, count and value stand. Under -1, the link to the next."""
         (count,) = struct.unpack_from(order + "H", block, word(pointer))
-        starts = range(word(pointer) + 2, word(pointer) + 2 + 12 * count, 12)
+        starts = range(word(pointer) + 2, min(word(pointer) + 2 + 12 * count, len(block) - 11), 12)
         found = {struct.unpack_from(order + "H", block, at)[0]: at + 2 for at in starts}
-        return found | {-1: starts.stop}
+        return found | {-1: starts.start + 12 * count}
 
     def put(at: int | None, kind: int, value: int) -> None:
         if at:

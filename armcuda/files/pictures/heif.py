@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -14,8 +15,8 @@ from PIL import ImageSequence
 from PIL.AvifImagePlugin import AvifImageFile
 
 from armcuda.files.pictures import exif, pillow, vips, xmp
-from armcuda.files.pictures.channels import unpremultiplied
 from armcuda.files.pictures.picture import Animation, Metadata, NotRead, Page, Picture, Raster
+from armcuda.files.pictures.profiles import unpremultiplied
 
 _UNSPECIFIED, _IDENTITY = 2, 0  # as numbered in ITU-T H.273; only the identity matrix is lossless
 _SRGB = {(primaries, transfer) for primaries in (1, 2) for transfer in (2, 13)}
@@ -30,7 +31,7 @@ def read(data: bytes) -> Picture:
     file = pi_heif.open_heif(data, convert_hdr_to_8bit=False)
     info, bits, is_av1 = file.info, file.info["bit_depth"], b"avif" in brands or b"avis" in brands
     codes = [info.get("nclx_profile", {}).get(name, _UNSPECIFIED) for name in _CODE_POINTS]
-    if codes[1] == _UNSPECIFIED and (is_av1 or not info.get("icc_profile")):
+    if codes[1] == _UNSPECIFIED and (is_av1 or bits > 8 or not info.get("icc_profile")):
         with _demuxer(data) as container:  # the coded picture's own header may know
             codes = _codes_of(container)
 
@@ -62,15 +63,15 @@ def _read_animation(data: bytes, image: AvifImageFile) -> Picture:
         delays = [Fraction(each.duration * track.time_base) for each in packets if each.size]
     if len(delays) != image.n_frames:
         raise EOFError("it is cut short")
-
-    def frames() -> Iterator[Raster]:
-        yield from map(pillow.to_raster, ImageSequence.Iterator(image))
-
     metadata, colours = _metadata(image.info, codes), 3 if "RGB" in image.mode else 1
     turn = exif.orientation(exif.parse(metadata.exif))
     page = Page(image.size, colours, image.mode.endswith("A"), 8, metadata, turn)
-    animation = Animation(delays, _plays(data))
-    return Picture([page] * len(delays), frames, codes[2] != _IDENTITY, animation)
+    animation, lossy = Animation(delays, _plays(data)), codes[2] != _IDENTITY
+
+    def frames() -> Iterator[Raster]:
+        return map(pillow.to_raster, ImageSequence.Iterator(image))
+
+    return Picture([page] * len(delays), frames, lossy, animation)
 
 
 def _demuxer(data: bytes) -> Any:
@@ -80,21 +81,14 @@ def _demuxer(data: bytes) -> Any:
 
 
 def _codes_of(container: Any) -> list[int]:
-    """Of the colour stream, which has more components than that of alpha."""
-    stream = max(container.streams.video, key=lambda each: each.codec_context.pix_fmt or "")
-    coder = stream.codec_context
+    coders = (stream.codec_context for stream in container.streams.video)
+    coder = min(coders, key=lambda each: "gray" in str(each.pix_fmt))  # the first that is not alpha
     return [coder.color_primaries, coder.color_trc, coder.colorspace]
 
 
 def _metadata(info: dict[Any, Any], codes: list[int]) -> Metadata:
-    block, cicp = exif.bare(info.get("exif")), (codes[0], codes[1])
-    return Metadata(
-        icc=info.get("icc_profile"),
-        cicp=None if cicp in _SRGB else cicp,
-        exif=block,
-        xmp=info.get("xmp"),
-        resolution=exif.resolution(exif.parse(block)),
-    )
+    found = exif.metadata(info.get("icc_profile"), info.get("exif"), info.get("xmp"))
+    return found if (cicp := (codes[0], codes[1])) in _SRGB else replace(found, cicp=cicp)
 
 
 def _plays(data: bytes) -> int:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from armcuda.inference.sizing import Size
@@ -102,6 +104,22 @@ class Page:
     def upright_size(self) -> Size:
         return self.size[::-1] if self.orientation > 4 else self.size
 
+    @property
+    def upright_resolution(self) -> Resolution | None:
+        stated, swapped = self.metadata.resolution, self.orientation > 4
+        return Resolution(stated.down, stated.across, stated[2]) if stated and swapped else stated
+
+    @property
+    def aspect(self) -> Fraction:
+        return self.upright_resolution.aspect if self.upright_resolution else Fraction(1)
+
+    def upright(self, raster: Raster) -> Raster:
+        turn = self.orientation
+        down, across = -1 if turn in (3, 4, 7, 8) else 1, -1 if turn in (2, 3, 6, 7) else 1
+        return np.ascontiguousarray(
+            (raster.swapaxes(0, 1) if turn > 4 else raster)[::down, ::across]
+        )
+
 
 @dataclass(frozen=True)
 class Animation:
@@ -123,9 +141,5 @@ class Picture:
 
 def whole_delays(delays: list[Fraction], per_second: int) -> list[int]:
     """In a format's ticks, rounded so that the errors do not add up."""
-    ticks, elapsed, written = [], Fraction(0), 0
-    for delay in delays:
-        elapsed += delay
-        ticks.append(round(elapsed * per_second) - written)
-        written += ticks[-1]
-    return ticks
+    times = (round(time * per_second) for time in accumulate(delays, initial=Fraction(0)))
+    return [end - start for start, end in pairwise(times)]

@@ -82,7 +82,7 @@ def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
 
 
 def _walk(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
-    """Each chunk's type and content, up to the last, which is empty."""
+    """Each chunk's type and content, but for the closing one."""
     at = len(SIGNATURE)
     while (kind := data[at + 4 : at + 8]) != b"IEND":
         end = at + 8 + int.from_bytes(data[at : at + 4])
@@ -132,8 +132,8 @@ def _over(top: Raster, bottom: Raster) -> Raster:
 
 def _metadata(chunks: list[Chunk], icc: bytes | None) -> Metadata:
     named, kept, comments, packet = dict(chunks), [], [], None
-    block, cicp = exif.bare(named.get(b"eXIf")), named.get(b"cICP", b"")
-    stated = exif.resolution(exif.parse(block))
+    found, cicp = exif.metadata(icc, named.get(b"eXIf"), None), named.get(b"cICP", b"")
+    stated = found.resolution
     # A background colour is given in the file's own depth and palette, which may not last.
     plain = b"PLTE" not in named and named[b"IHDR"][8] >= 8
     for kind, content in chunks:
@@ -147,7 +147,7 @@ def _metadata(chunks: list[Chunk], icc: bytes | None) -> Metadata:
                 comments.append(_text(kind, content))
             elif kind in _STILL_TRUE or _is_safe_to_copy(kind) or (kind == b"bKGD" and plain):
                 kept.append((kind, content))
-    found = Metadata(icc, (cicp[0], cicp[1]) if len(cicp) == 4 else None, block, packet)
+    found = replace(found, cicp=(cicp[0], cicp[1]) if len(cicp) == 4 else None, xmp=packet)
     return replace(found, resolution=stated, comments=tuple(comments), png_chunks=tuple(kept))
 
 

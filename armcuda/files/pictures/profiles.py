@@ -1,4 +1,4 @@
-"""Keeps a picture's colours when its new format cannot describe them as the old one did."""
+"""Keeps a picture's colours when its result cannot describe them as its file did."""
 
 from __future__ import annotations
 
@@ -20,7 +20,6 @@ _PRIMARIES = {
     12: (*D65, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),
 }
 _GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0}
-_SRGB_CURVE = (2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045)
 _BRADFORD = np.array(
     [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
 )
@@ -43,15 +42,12 @@ def profile_of(page: Page) -> bytes | None:
         gamma = 1e5 / stored if stored > 1000 and abs(stored - 45455) > 500 else None
         if len(chunks.get(b"cHRM", b"")) == 32:
             primaries = [value / 1e5 for value in struct.unpack(">8I", chunks[b"cHRM"])]
-    if (
-        page.colours == 1
-        or min(primaries[1::2]) <= 0
-        or np.allclose(primaries, _PRIMARIES[1], 0, 2e-3)
-    ):
+    unusable = page.colours == 1 or min(primaries[1::2]) <= 0
+    if unusable or np.allclose(primaries, _PRIMARIES[1], 0, 2e-3):
         primaries = _PRIMARIES[1]
     if gamma is None and primaries is _PRIMARIES[1]:
         return None
-    return matrix_profile(primaries, gamma, grey=page.colours == 1)
+    return _matrix_profile(primaries, gamma, grey=page.colours == 1)
 
 
 def to_srgb(frame: Raster, page: Page, profile: bytes | None) -> Raster:
@@ -62,21 +58,25 @@ def to_srgb(frame: Raster, page: Page, profile: bytes | None) -> Raster:
         shown = ((paper[:, :, :3] * paper[:, :, 3:] + full // 2) // full).astype(frame.dtype)
     else:
         image = vips.from_raster(colour, page.colours == CMYK, icc_profile_data=profile)
-        depth = 8 * frame.itemsize
-        shown = vips.to_raster(
-            image.icc_transform("srgb", embedded=True, intent="perceptual", depth=depth)
-        )
+        options = {"embedded": True, "intent": "perceptual", "depth": 8 * frame.itemsize}
+        shown = vips.to_raster(image.icc_transform("srgb", **options))
     return np.concatenate([shown, rest], axis=2)
 
 
-def matrix_profile(primaries: Sequence[float], gamma: float | None, grey: bool) -> bytes:
+def unpremultiplied(raster: Raster, colours: int) -> Raster:
+    """Straight colour, from colour that is stored multiplied by the alpha that follows it."""
+    whole, alpha = raster.dtype.kind != "f", raster[:, :, colours, None].astype(np.float64)
+    full = np.iinfo(raster.dtype).max if whole else 1
+    straight = raster[:, :, :colours] * (full / np.where(alpha > 0, alpha, full))
+    straight = straight.round().clip(max=full) if whole else straight
+    return np.concatenate([straight.astype(raster.dtype), raster[:, :, colours:]], axis=2)
+
+
+def _matrix_profile(primaries: Sequence[float], gamma: float | None, grey: bool) -> bytes:
     """An ICC version 2 display profile. Without a gamma it has sRGB's curve."""
     encoded = np.linspace(0, 1, 1024)
-    if gamma is None:
-        power, gain, offset, slope, knee = _SRGB_CURVE
-        linear = np.where(encoded < knee, slope * encoded, (gain * encoded + offset) ** power)
-    else:
-        linear = encoded**gamma
+    srgb = np.where(encoded < 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
+    linear = srgb if gamma is None else encoded**gamma
     curve = b"curv" + struct.pack(">4xI", 1024) + (linear * 65535).round().astype(">u2").tobytes()
     name = b"From the picture's gamma and primaries\0"
     parts = {

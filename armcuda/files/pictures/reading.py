@@ -10,26 +10,19 @@ from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 
-import numpy as np
 import pyvips
-from numpy.typing import NDArray
 from PIL.Image import DecompressionBombError
 
-from armcuda.files import formats
-from armcuda.files.pictures import channels, profiles
-from armcuda.files.pictures.picture import CMYK, NotRead, Picture, Raster, Source
-from armcuda.inference.images import check_output_size
+from armcuda.files.pictures.picture import NotRead, Picture, Raster, Source
 
-# Each is imported when a file needs it.
-_READERS = {"avif": "heif:read", "heic": "heif:read"}
-_READERS |= {name: f"bitmaps:read_{name}" for name in ("bmp", "tga", "dds")}
+_MODULES = {"avif": "heif", "heic": "heif"} | {n: n for n in ("png", "jpeg", "webp", "gif", "tiff")}
 
 
 def read_picture(source: Source, kind: str) -> Picture:
     """`kind` is from `formats.identify`. A bad file is a ValueError, now or from `frames()`."""
-    read: Callable[[Source], Picture] = resolve_name(
-        f"{__package__}.{_READERS.get(kind, kind + ':read')}"
-    )
+    # A reader is imported when a file needs it, which keeps the command quick to start.
+    name = f"{_MODULES[kind]}:read" if kind in _MODULES else f"bitmaps:read_{kind}"
+    read: Callable[[Source], Picture] = resolve_name(f"{__package__}.{name}")
     if isinstance(source, Path) and kind != "tiff":  # only a TIFF may be too large for memory
         source = source.read_bytes()
     with _one_kind_of_error():
@@ -43,28 +36,6 @@ def read_picture(source: Source, kind: str) -> Picture:
                 yield raster
 
     return replace(picture, frames=frames)
-
-
-def read_rgb(path: str | Path) -> NDArray[np.uint8]:
-    """The first frame, upright and on white, in 8-bit RGB. Only inks go through their profile."""
-    kind = formats.identify(Path(path))
-    if kind == formats.VIDEO:
-        raise ValueError("it is a video")
-    picture = read_picture(Path(path), kind)
-    page = picture.pages[0]
-    check_output_size(*page.size[::-1])
-    raster = channels.upright(next(picture.frames()), page.orientation)
-    if page.colours == CMYK:
-        raster = profiles.to_srgb(raster, page, profiles.profile_of(page))
-    colours = min(page.colours, 3)
-    if page.bits > 8 or page.alpha:
-        levels = raster / np.float32({8: 255, 32: 1}.get(page.bits, 65535))
-        if not -0.5 <= levels.min() <= levels.max() <= 1.5:
-            raise ValueError("its samples are neither 16-bit nor floats in [0, 1]")
-        ink = levels[:, :, :colours] if page.white_is_zero else 1 - levels[:, :, :colours]
-        ink *= levels[:, :, colours, None] if page.alpha else 1
-        raster = (255 * (1 - ink)).round().clip(0, 255).astype(np.uint8)
-    return np.ascontiguousarray(raster[:, :, :3] if colours == 3 else raster[:, :, [0, 0, 0]])
 
 
 def cause_of(error: BaseException) -> str:
@@ -88,5 +59,7 @@ def _one_kind_of_error() -> Iterator[None]:
     ) as error:
         if isinstance(error, OSError) and error.errno:
             raise
-        cause = "it is cut short" if isinstance(error, IndexError) else cause_of(error)
+        cause = (
+            "it is cut short" if isinstance(error, IndexError | struct.error) else cause_of(error)
+        )
         raise ValueError(f"it is damaged or of an unknown kind ({cause})") from error

@@ -6,19 +6,19 @@ import io
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyvips
 
 from armcuda.files import formats
 from armcuda.files.enlarging import Enlarger, Models
 from armcuda.files.overlap import ahead
-from armcuda.files.pictures import channels, exif, jpeg, png, profiles, webp, xmp
+from armcuda.files.pictures import exif, jpeg, png, profiles, webp, xmp
 from armcuda.files.pictures.capabilities import CAPABILITIES, GRADED, ON_OR_OFF, OPAQUE, obstacle
 from armcuda.files.pictures.picture import CMYK, Metadata, Page, Picture, Raster, Resolution, Source
 from armcuda.files.pictures.reading import cause_of, read_picture
@@ -26,6 +26,7 @@ from armcuda.inference.channels import enlarge_channels
 from armcuda.inference.defaults import Content
 from armcuda.inference.sizing import Size, Sizing
 
+_Stage = Generator[Raster, None, None]
 _WRITERS = {"bmp": "bitmaps:write_bmp", "tiff": "tiff_writing:write"}
 _METADATA_NAMES = {
     "exif": "EXIF",
@@ -53,16 +54,15 @@ class PictureTask:
         self._found, self._wanted, self._settings = found, wanted, models.settings
         picture = read_picture(source, found)
         if picture.animation and picture.animation.has_poster and wanted != "png":
-            picture = _without_poster(picture)
+            whole, animation = picture.frames, replace(picture.animation, has_poster=False)
+            picture = Picture(picture.pages[1:], lambda: islice(whole(), 1, None), False, animation)
         self._picture, self.notes, self._quality = picture, picture.notes, self._settings.quality
         lossy = Content.LOSSY_MOTION if picture.animation else Content.LOSSY_STILL
         self.content = lossy if picture.lossy else Content.CLEAN
         if found == wanted == "webp" and not picture.lossy:
             self._quality = self._quality or webp.LOSSLESS
         distinct = picture.pages[:1] if picture.animation else picture.pages
-        sizings = [
-            models.sizing(page.upright_size, self.content, _aspect(page)) for page in distinct
-        ]
+        sizings = [models.sizing(each.upright_size, self.content, each.aspect) for each in distinct]
         self._refuse_what_cannot_be_held(distinct, sizings)
         self._plans = [self._plan(*pair) for pair in zip(distinct, sizings, strict=True)]
         self._plans *= len(picture.pages) // len(distinct)
@@ -78,13 +78,13 @@ class PictureTask:
         """An open file gets the whole result or nothing, and need not seek."""
         write = resolve_name(f"{__package__}.{_WRITERS.get(self._wanted, self._wanted + ':write')}")
         with ExitStack() as stages:
-            file = stages.enter_context(
-                target.open("wb") if isinstance(target, Path) else io.BytesIO()
-            )
-            overlapped: Any = (
-                iter if self.frames == 1 else lambda it: stages.enter_context(ahead(it))
-            )
-            results = overlapped(self._enlarged(overlapped(self._prepared()), enlarger))
+            file = target.open("wb") if isinstance(target, Path) else io.BytesIO()
+            stages.enter_context(file)
+
+            def overlapped(stage: _Stage) -> Iterator[Raster]:
+                return stage if self.frames == 1 else stages.enter_context(ahead(stage))
+
+            results = overlapped(self._enlarged(overlapped(self._upright()), enlarger))
             pages = [plan.result for plan in self._plans]
             result = Picture(pages, lambda: results, animation=self._picture.animation)
             try:
@@ -141,17 +141,15 @@ class PictureTask:
         return _PagePlan(page, sizing, result, to_srgb, profile)
 
     def _result_resolution(self, page: Page, sizing: Sizing) -> Resolution | None:
-        stated, dpi = _upright_resolution(page), self._settings.dpi
+        stated, dpi = page.upright_resolution, self._settings.dpi
         if dpi is not None and self._wanted == "gif":
             self._note("GIF has no place for a resolution")
-        aspect = 1 if stated is None or self._settings.size else stated.aspect
+        aspect = 1 if self._settings.size else page.aspect
         if dpi is not None:
             return Resolution(dpi, dpi * aspect)
         if stated and self._picture.pages[0].metadata.calibration:  # it measures the specimen
-            across, down = (
-                new / old for new, old in zip(sizing.result, sizing.source, strict=True)
-            )
-            return stated._replace(across=stated.across * across, down=stated.down * down)
+            across, down = np.multiply(stated[:2], sizing.result) / sizing.source
+            return stated._replace(across=across, down=down)
         if stated and aspect != stated.aspect:
             return stated._replace(down=stated.across)
         return stated
@@ -175,19 +173,16 @@ class PictureTask:
         if text not in self.notes:
             self.notes.append(text)
 
-    def _prepared(self) -> Generator[Raster, None, None]:
+    def _upright(self) -> _Stage:
         for plan, frame in zip(self._plans, self._picture.frames(), strict=True):
             if plan.source.alpha and not plan.result.alpha:
                 frame = frame[:, :, :-1]
             if plan.to_srgb:
                 frame = profiles.to_srgb(frame, plan.source, plan.profile)
-            yield channels.upright(frame, plan.source.orientation)
+            yield plan.source.upright(frame)
 
-    def _enlarged(
-        self, frames: Iterator[Raster], enlarger: Enlarger
-    ) -> Generator[Raster, None, None]:
-        moving = self._picture.animation is not None
-        enlarge = None
+    def _enlarged(self, frames: Iterator[Raster], enlarger: Enlarger) -> _Stage:
+        moving, enlarge = self._picture.animation is not None, None
         for plan, frame in zip(self._plans, frames, strict=True):
             if enlarge is None or not moving:
                 enlarge = enlarger.start(plan.sizing, moving)
@@ -196,8 +191,8 @@ class PictureTask:
             yield result
 
 
-def write_map(path: Path, tinted: Any, sizing: Sizing) -> None:
-    page = Page(sizing.result, 3, False, 8, Metadata())
+def write_map(path: Path, tinted: Any) -> None:
+    page = Page(tinted.shape[1::-1], 3, False, 8, Metadata())
     with path.open("wb") as file:
         png.write(Picture([page], lambda: iter([tinted])), file, None)
 
@@ -207,38 +202,12 @@ def _for_result(metadata: Metadata, page: Page, size: Size, stated: Resolution |
     changed = stated if stated != metadata.resolution else None
     # A HEIC or AVIF comes out of its decoder already turned.
     turned = page.orientation != 1 or exif.orientation(exif.parse(metadata.exif)) != 1
-    if metadata.calibration:
-        from armcuda.files.pictures.tiff_writing import scaled_calibration
-
-        growth = (new / old for new, old in zip(size, page.size, strict=True))
-        metadata = replace(metadata, calibration=scaled_calibration(metadata.calibration, *growth))
-    resources = metadata.photoshop
+    resources, ome = metadata.photoshop, metadata.calibration
     return replace(
         metadata,
         exif=metadata.exif and exif.for_result(metadata.exif, size, turned, changed),
         xmp=metadata.xmp and xmp.for_result(metadata.xmp, size, turned, changed),
         photoshop=resources and xmp.photoshop_for_result(resources, turned, changed),
+        calibration=ome and xmp.ome_for_result(ome, page.size, size),
         resolution=stated,
     )
-
-
-def _without_poster(picture: Picture) -> Picture:
-    assert picture.animation is not None
-    return replace(
-        picture,
-        pages=picture.pages[1:],
-        frames=lambda: islice(picture.frames(), 1, None),
-        animation=replace(picture.animation, has_poster=False),
-    )
-
-
-def _upright_resolution(page: Page) -> Resolution | None:
-    stated = page.metadata.resolution
-    if stated and page.orientation > 4:
-        return stated._replace(across=stated.down, down=stated.across)
-    return stated
-
-
-def _aspect(page: Page) -> Fraction:
-    stated = _upright_resolution(page)
-    return stated.aspect if stated else Fraction(1)

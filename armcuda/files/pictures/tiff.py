@@ -18,8 +18,8 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from armcuda.files import formats
 from armcuda.files.pictures import exif, pillow, vips
-from armcuda.files.pictures.channels import unpremultiplied
 from armcuda.files.pictures.picture import CMYK, Metadata, NotRead, Page, Picture, Raster, Source
+from armcuda.files.pictures.profiles import unpremultiplied
 
 # It logs what it finds odd in files that are fine, and without naming them.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -20,10 +19,8 @@ def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
     big = sum(page.most_bytes for page in picture.pages) > _CLASSIC_LIMIT
     with tifffile.TiffWriter(file, bigtiff=big, byteorder="<", ome=False) as tiff:
         for page, raster in zip(picture.pages, picture.frames(), strict=True):
-            stated, grey = (
-                page.metadata.resolution,
-                "miniswhite" if page.white_is_zero else "minisblack",
-            )
+            stated = page.metadata.resolution
+            grey = "miniswhite" if page.white_is_zero else "minisblack"
             extras: Any = ["unassalpha"] * page.alpha + ["unspecified"] * page.extra_channels
             tiff.write(
                 raster if raster.shape[2] > 1 else raster[:, :, 0],
@@ -39,18 +36,6 @@ def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
                 software=False,
                 metadata=None,
             )
-
-
-def scaled_calibration(text: bytes, across: float, down: float) -> bytes:
-    """OME-XML for a picture that has grown by these factors: more pixels, each smaller."""
-    for axis, factor in ((b"X", across), (b"Y", down)):
-        for name, change, form in (
-            (b"Size", factor, b"%.0f"),
-            (b"PhysicalSize", 1 / factor, b"%.12g"),
-        ):
-            pattern = rb"""(?<=\s%s%s=["'])[\d.eE+-]+""" % (name, axis)
-            text = re.sub(pattern, lambda old: form % (float(old[0]) * change), text)  # noqa: B023
-    return text
 
 
 def _tags(metadata: Metadata, file: BinaryIO, big: bool) -> list[Any]:

@@ -18,7 +18,7 @@ Image = Any  # pyvips has no type annotations
 # Its cache of operations would keep the last hundred pictures in memory.
 pyvips.cache_set_max(0)
 # All threads share one buffer of error messages, so files are decoded one at a time.
-_decoding = threading.RLock()
+_decoding = threading.Lock()
 
 
 def load(loader: str, source: bytes | int, **options: Any) -> Image:
@@ -33,7 +33,7 @@ def load(loader: str, source: bytes | int, **options: Any) -> Image:
 
 
 def decode(loader: str, data: bytes, **options: Any) -> Raster:
-    return _alone(to_raster, load(loader, data, **options))  # type: ignore[no-any-return]
+    return np.asarray(_alone(to_raster, load(loader, data, **options)))
 
 
 def frames_of(image: Image, height: int) -> Iterator[Raster]:
@@ -57,8 +57,7 @@ def field(image: Image, name: str, default: Any = None) -> Any:
 
 
 def to_raster(image: Image) -> Raster:
-    raster: Raster = image.numpy().reshape(image.height, image.width, image.bands)
-    return raster
+    return np.reshape(image.numpy(), (image.height, image.width, image.bands))
 
 
 def from_raster(raster: Raster, cmyk: bool = False, **fields: Any) -> Image:
@@ -78,14 +77,8 @@ def with_fields(image: Image, **fields: Any) -> Image:
     return image
 
 
-def srgb_profile() -> bytes:
-    return bytes(pyvips.Operation.call("profile_load", "srgb"))
-
-
 def metadata_of(image: Image) -> Metadata:
-    block = exif.bare(field(image, "exif-data"))
-    stated, icc = exif.resolution(exif.parse(block)), field(image, "icc-profile-data")
-    return Metadata(icc=icc, exif=block, xmp=field(image, "xmp-data"), resolution=stated)
+    return exif.metadata(*(field(image, f"{name}-data") for name in ("icc-profile", "exif", "xmp")))
 
 
 def page_of(image: Image, metadata: Metadata) -> Page:
@@ -100,7 +93,9 @@ def read_frames(loader: str, data: bytes, lossy: bool, metadata: Metadata | None
     if (count := field(header, "n-pages", 1)) > 1:
         delays = [Fraction(ms, 1000) for ms in header.get("delay")]
         animation = Animation(delays, header.get("loop"))
-    pages = [page_of(header, metadata or metadata_of(header))] * count
-    return Picture(
-        pages, lambda: frames_of(load(loader, data, n=-1), header.height), lossy, animation
-    )
+    page = page_of(header, metadata or metadata_of(header))
+
+    def frames() -> Iterator[Raster]:
+        return frames_of(load(loader, data, n=-1), header.height)
+
+    return Picture([page] * count, frames, lossy, animation)

@@ -13,11 +13,15 @@ LOSSLESS = 100
 
 
 def read(data: bytes) -> Picture:
-    at = 12  # no library says whether a chunk is lossy
-    while at + 8 <= len(data) and data[at : at + 4] != b"VP8 ":
+    """libwebp skips a zeroed stretch as unknown chunks, and does not say what is lossy."""
+    at, kinds = 12, set()
+    while at < 8 + int.from_bytes(data[4:8], "little"):
         kind, size = struct.unpack_from("<4sI", data, at)
+        if 0 in kind:
+            raise SyntaxError(f"its chunks break off at byte {at}")
+        kinds.add(kind)
         at += 8 + (16 if kind == b"ANMF" else size + size % 2)  # a frame holds chunks
-    return vips.read_frames("webp", data, lossy=at + 8 <= len(data))
+    return vips.read_frames("webp", data, lossy=b"VP8 " in kinds)
 
 
 def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:

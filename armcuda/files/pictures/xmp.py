@@ -1,4 +1,4 @@
-"""XMP and Photoshop's resources: correcting what would be untrue of the result, and no more."""
+"""XMP, OME-XML and Photoshop's resources: correcting what would be untrue of the result."""
 
 from __future__ import annotations
 
@@ -42,6 +42,17 @@ def for_result(packet: bytes, size: Size, turned: bool, changed: Resolution | No
     attribute = rb"""\s(?:%s)\s*=\s*(?:"[^"]*"|'[^']*')""" % b"|".join(gone)
     element = rb"<(%s)(?:\s[^<>]*?)?(?:/>|>.*?</\1\s*>)" % b"|".join(gone)
     return re.sub(element + b"|" + attribute, b"", packet, flags=re.S)
+
+
+def ome_for_result(text: bytes, before: Size, after: Size) -> bytes:
+    """There are more pixels, and each is smaller."""
+
+    def scaled(found: re.Match[bytes]) -> bytes:
+        axis, old = b"XY".index(found[3]), float(found[4])
+        growth = after[axis] / before[axis]
+        return found[1] + b"%.12g" % (old / growth if found[2] else round(old * growth))
+
+    return re.sub(rb"""(\s(Physical)?Size([XY])=["'])([\d.eE+-]+)""", scaled, text)
 
 
 def photoshop_for_result(resources: bytes, turned: bool, changed: Resolution | None) -> bytes:
