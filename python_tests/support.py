@@ -66,7 +66,7 @@ def random_model(backbone="plain", scale=4, widths=None, patch=32, operator="lap
     """`backbone` is a name or a graph."""
     graph = backbone_graph(backbone, scale, widths) if isinstance(backbone, str) else backbone
     tables = staircase_tables(graph.branches, patch, operator)
-    return Model(graph, random_weights(graph, seed), receptive_radius(graph), tables)
+    return Model(graph, random_weights(graph, seed), min(receptive_radius(graph), 64), tables)
 
 
 def patchy_image(height, width, patch=32, channels=3, seed=0):

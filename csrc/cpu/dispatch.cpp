@@ -40,7 +40,9 @@ bool gains_from_integers([[maybe_unused]] const Kernels& kernels) {
 
 const Kernels& kernels_for_width(const Kernels& best, [[maybe_unused]] int channels) {
 #ifdef __x86_64__
-  if (&best == &avx512::kKernels && channels <= avx2::kKernels.lanes) return avx2::kKernels;
+  // Zen 4 runs a wide vector as two halves, so an empty half takes time. Elsewhere it is free.
+  const bool half_empty = &best == &avx512::kKernels && channels <= avx2::kKernels.lanes;
+  if (half_empty && __builtin_cpu_is("amdfam19h")) return avx2::kKernels;
 #endif
   return best;
 }

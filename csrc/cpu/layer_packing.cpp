@@ -16,8 +16,9 @@ constexpr int kFewestWinogradInputs = 4;
 // With fewer outputs than this, finding the zero inputs costs more than it saves.
 constexpr int kFewestSparseOutputs = 48;
 
-// With fewer inputs to a group, or fewer outputs, rounding to int16 costs more than it saves.
-constexpr int kFewestIntegerInputs = 24, kFewestIntegerOutputs = 24;
+// What int16 costs, in vector operations for one product's inputs: to measure and round each input
+// block, to sum its lanes, and to turn each output block's sums into floats.
+constexpr int kRoundingCost = 5, kMeasuringCost = 4, kConversionCost = 2;
 
 enum class Method { kToRgb, kDirect, kSparse, kWinograd, kIntegerWinograd, kIntegerPointwise };
 
@@ -102,8 +103,11 @@ class LayerPacker {
   Method choose_method(bool integers, bool follows_relu) const {
     const Instruction& in = instruction_;
     if (is_last_ && in.outputs == 3 && lanes_ > kRgbStep) return Method::kToRgb;
-    if (integers && side_ <= 3 && in.inputs / in.groups >= kFewestIntegerInputs &&
-        in.outputs >= kFewestIntegerOutputs && input_of_slot_.size() <= kMaxIntegerSlots) {
+    // A pair of inputs takes one multiplication instead of two.
+    const int saved = output_blocks_ * (in.inputs / in.groups / 2 - kConversionCost);
+    const int spent = int(input_of_slot_.size()) / lanes_ * kRoundingCost + kMeasuringCost;
+    if (integers && side_ <= 3 && 2 * saved >= 3 * spent &&
+        input_of_slot_.size() <= kMaxIntegerSlots) {
       return side_ == 3 ? Method::kIntegerWinograd : Method::kIntegerPointwise;
     }
     if (side_ == 5 || (side_ == 3 && in.inputs >= kFewestWinogradInputs)) return Method::kWinograd;

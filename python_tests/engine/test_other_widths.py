@@ -50,7 +50,7 @@ FIELDS = (
 
 def build(compiler, flags, folder):
     common = [compiler, "-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread", *flags]
-    common += [f"-I{ROOT / 'csrc'}", "-DARMCUDA_ISA=tested", "-DARMCUDA_REGISTERS=32"]
+    common += [f"-I{ROOT / 'csrc'}", "-DARMCUDA_INSTRUCTION_SET=tested", "-DARMCUDA_REGISTERS=32"]
     with ThreadPoolExecutor(2) as pool:
         list(
             pool.map(

@@ -7,8 +7,9 @@
 
 namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
-// For one output block, in `kRows` rows of the band from `first_row` on.
-template <Activation kKind, bool kHasOperands, int kRows>
+// For one output block, in `kRows` rows of the band from `first_row` on. `kRough` is for sums that
+// come from int16 products, and are no more exact than a rough sigmoid.
+template <Activation kKind, bool kHasOperands, int kRows, bool kRough = false>
 class Epilogue {
  public:
   ARMCUDA_INLINE Epilogue(const LayerKernel& layer, const Band& band, int block, int first_row = 0)
@@ -62,11 +63,11 @@ class Epilogue {
       case Activation::kLeaky:
         return minimum(x, Floats{}) * slope_less_one_ + (x + offset_);
       case Activation::kTanh:
-        return 1 - 2 / one_plus_exponential(x, 2) + offset_;
+        return 2 * logistic<false>(x, 2) + (offset_ - 1);
       case Activation::kSigmoid:
-        return 1 / one_plus_exponential(x, -1) + offset_;
+        return logistic<kRough>(x) + offset_;
       case Activation::kSilu:
-        return x / one_plus_exponential(x, -1) + offset_;
+        return x * logistic<kRough>(x) + offset_;
       case Activation::kClip:
         return minimum(maximum(x, splat(low_)), splat(high_)) + offset_;
     }

@@ -11,13 +11,13 @@
 
 namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
-// Rounded inputs are [point][block][position][pair of channels].
-constexpr int kRoundedBlockStep = kMaxPositions * kPairs;
+// Two blocks of rounded inputs fill one vector: they are [point][two blocks][position][channel].
+constexpr int kTwoBlocksStep = kMaxPositions * kLanes;
 
 // The parts of the workspace.
 struct IntegerWorkspace {
   ARMCUDA_INLINE IntegerWorkspace(const LayerKernel& layer, const Band& band)
-      : point_step(layer.input_blocks * kRoundedBlockStep + kMaxLanes),
+      : point_step((divide_up(layer.input_blocks, 2) * kMaxPositions | 1) * kLanes),
         sums(band.workspace),
         steps(sums + kWidestPanel * kBlockStep),
         rounded(steps + kMaxPositions * kStepsOfTile),
@@ -30,10 +30,10 @@ struct IntegerWorkspace {
   float* unrounded;  // one tile's [block][point][lane]
 };
 
-// Rounds `kCount` products' inputs, where `input(block, index)` gives them and `place(index)` says
-// where block 0 goes. Returns what a unit of each is worth.
-template <int kCount, typename Input, typename Place>
-ARMCUDA_INLINE Floats round_inputs(int blocks, Input input, Place place) {
+// For each of `kCount` products, whose inputs `input(block, index)` gives, the factor that scales
+// them to `kInputLength`.
+template <int kCount, typename Input>
+ARMCUDA_INLINE Floats scaling_factors(int blocks, Input input) {
   Floats squares[kLanes] = {};
   for (int block = 0; block < blocks; ++block) {
     ARMCUDA_UNROLL for (int index = 0; index < kCount; ++index) {
@@ -41,51 +41,65 @@ ARMCUDA_INLINE Floats round_inputs(int blocks, Input input, Place place) {
       squares[index] += value * value;
     }
   }
-  const Floats lengths = square_root(add_across(squares) + 1e-30f);
-  alignas(sizeof(Floats)) float factors[kLanes];
-  store(factors, kInputLength / lengths);
-  // From memory, a broadcast needs no shuffle.
-  asm("" : "+m"(factors));
-  for (int block = 0; block < blocks; ++block) {
-    ARMCUDA_UNROLL for (int index = 0; index < kCount; ++index) {
-      store_low_halves(place(index) + block * kRoundedBlockStep,
-                       Ints(input(block, index) * factors[index] + kRoundsToInteger));
+  return kInputLength * inverse_square_root(add_across(squares) + 1e-30f);
+}
+
+// Rounds the inputs of `count` products, the first of which go to `out`.
+template <typename Input>
+ARMCUDA_INLINE void round_inputs(int blocks, int count, Input input, const float* factors,
+                                 float* out, ptrdiff_t out_step) {
+  asm("" : : "r"(factors) : "memory");  // a broadcast from memory needs no shuffle
+  const auto rounded = [&](int block, int index) {
+    return Ints(input(block, index) * factors[index] + kRoundsToInteger);
+  };
+  int block = 0;
+  for (; block + 1 < blocks; block += 2, out += kTwoBlocksStep) {
+    _Pragma("GCC unroll 12") for (int index = 0; index < count; ++index) {
+      store_low_halves(out + index * out_step, rounded(block, index), rounded(block + 1, index));
     }
   }
-  return lengths * (1 / kInputLength);
+  if (block == blocks) return;
+  _Pragma("GCC unroll 12") for (int index = 0; index < count; ++index) {
+    store_low_halves(out + index * out_step, rounded(block, index));
+  }
 }
 
 ARMCUDA_INLINE void point_at_rounded(const Band& band, const Panel& panel, const float* rounded) {
   for (int index = 0; index < panel.depth; ++index) {
     const int slot = panel.taps[index].slot;
-    band.tap_pointers[index] = rounded + slot / kLanes * kRoundedBlockStep + slot % kLanes / 2;
+    band.tap_pointers[index] =
+        rounded + slot / (2 * kLanes) * kTwoBlocksStep + slot % (2 * kLanes) / 2;
   }
 }
 
-template <int kFirst = 0>
-ARMCUDA_INLINE void round_points(const LayerKernel& layer, const IntegerWorkspace& space,
-                                 int tile) {
+// The factor of each of a tile's points, and what a unit of its sums is then worth.
+template <int kFirst = 0, typename Input>
+ARMCUDA_INLINE void find_factors(const LayerKernel& layer, Input input, float* factors,
+                                 float* steps) {
   constexpr int kCount = least(36 - kFirst, kLanes);
-  const float* unrounded = space.unrounded + kFirst * kLanes;
-  float* rounded = space.rounded + kFirst * space.point_step + tile * kPairs;
-  const ptrdiff_t point_step = space.point_step;
-  const Floats steps = round_inputs<kCount>(
-      layer.input_blocks,
-      [&](int block, int point) { return load(unrounded + (block * 36 + point) * kLanes); },
-      [&](int point) { return rounded + point * point_step; });
-  store(space.steps + tile * kStepsOfTile + kFirst, steps * load(layer.point_steps + kFirst));
-  if constexpr (kFirst + kCount < 36) round_points<kFirst + kCount>(layer, space, tile);
+  const Floats found = scaling_factors<kCount>(
+      layer.input_blocks, [&](int block, int point) { return input(block, kFirst + point); });
+  store(factors + kFirst, found);
+  store(steps + kFirst, load(layer.point_steps + kFirst) / found);
+  if constexpr (kFirst + kCount < 36) find_factors<kFirst + kCount>(layer, input, factors, steps);
 }
 
 inline void convolve_integer_tiles(const LayerKernel& layer, const Band& band, const int* tile_x,
                                    int tiles) {
   const IntegerWorkspace space(layer, band);
   for (int tile = 0; tile < tiles; ++tile) {
+    float* const points = space.unrounded;
     for (int block = 0; block < layer.input_blocks; ++block) {
       transform_input<6, kLanes>(input_rows<6>(layer, band, block), tile_x[tile],
-                                 space.unrounded + block * 36 * kLanes);
+                                 points + block * 36 * kLanes);
     }
-    round_points(layer, space, tile);
+    const auto input = [=](int block, int point) {
+      return load(points + (block * 36 + point) * kLanes);
+    };
+    float factors[kStepsOfTile];
+    find_factors(layer, input, factors, space.steps + tile * kStepsOfTile);
+    round_inputs(layer.input_blocks, 36, input, factors, space.rounded + tile * kLanes,
+                 space.point_step);
   }
   for (const Panel* panel = layer.panels; panel < layer.panels + layer.panel_count; ++panel) {
     point_at_rounded(band, *panel, space.rounded);
@@ -110,15 +124,15 @@ inline void convolve_integer_pointwise(const LayerKernel& layer, const Band& ban
   for (const Span* span = band.spans; span < band.spans + band.span_count; ++span) {
     for (int x = span->begin, count; x < span->end; x += count) {
       count = next_part(span->end - x, most_pixels);
-      const Floats steps = round_inputs<kCount>(
-          layer.input_blocks,
-          [&](int block, int pixel) {
-            return load(band.inputs[block] + (x + least(pixel, count - 1)) * kLanes);
-          },
-          [&](int pixel) { return space.rounded + pixel * kPairs; });
-      ARMCUDA_UNROLL for (int pixel = 0; pixel < kCount; ++pixel) {
-        space.steps[pixel * kStepsOfTile] = steps[pixel];
-      }
+      const auto input = [&](int block, int pixel) {
+        return load(band.inputs[block] + (x + least(pixel, count - 1)) * kLanes);
+      };
+      float factors[kLanes];
+      store(factors, scaling_factors<kCount>(layer.input_blocks, input));
+      const Floats steps = 1 / load(factors);
+      ARMCUDA_UNROLL for (int pixel = 0; pixel < kCount; ++pixel)
+          space.steps[pixel * kStepsOfTile] = steps[pixel];
+      round_inputs(layer.input_blocks, count, input, factors, space.rounded, kLanes);
       for (const Panel* panel = layer.panels; panel < layer.panels + layer.panel_count; ++panel) {
         if (!pointed_at || panel->taps != pointed_at->taps) {
           point_at_rounded(band, *(pointed_at = panel), space.rounded);

@@ -33,8 +33,7 @@ ARMCUDA_INLINE int next_part(int count, int limit) {
 constexpr int kPointStep = kPointVectors * kLanes, kBlockStep = kBlockVectors * kLanes;
 
 struct Product {
-  const float* const*
-      taps;  // position `p` of tap `k` is `taps[k][shift + p * kLanes]`, or `kPairs`
+  const float* const* taps;  // position `p` of tap `k` is `taps[k][shift + p * kLanes]`
   int depth;
   const float* weights;  // [point][tap][block][lane]
   float* sums;           // in the workspace's layout
@@ -74,7 +73,7 @@ ARMCUDA_INLINE void accumulate(Ints (&sums)[kPositions][kBlocks], const float* p
   }
   ARMCUDA_UNROLL for (int position = 0; position < kPositions; ++position) {
     int32_t pair;
-    __builtin_memcpy(&pair, pairs + position * kPairs, sizeof pair);
+    __builtin_memcpy(&pair, pairs + position * kLanes, sizeof pair);
     const Ints input = pair + Ints{};
     ARMCUDA_UNROLL for (int block = 0; block < kBlocks; ++block) {
       add_pair_products(sums[position][block], input, weight[block]);

@@ -8,11 +8,17 @@
 
 #include "cpu/kernels.h"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 #define ARMCUDA_UNROLL _Pragma("GCC unroll 64")
 
 namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
 constexpr int kLanes = ARMCUDA_LANES;
+// GCC 12 warns inside the unmasked forms of AVX-512's intrinsics.
+constexpr uint16_t kAllLanes = 0xffff;
 
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
@@ -77,22 +83,39 @@ ARMCUDA_INLINE Floats add_across(Floats (&vectors)[kLanes]) {
   return vectors[0];
 }
 
-// 1 + e^(rate * x), within 3e-7 of itself. The exponent is held to 30 either way.
-ARMCUDA_INLINE Floats one_plus_exponential(Floats x, float rate) {
-  const Floats power = minimum(maximum(x * (rate * 1.44269504f), splat(-43)), splat(43));
-  const Floats shifted = power + kRoundsToInteger;
-  const Floats t = power - (shifted - kRoundsToInteger);
-  // 2^t for t within a half of zero. The whole part of the power goes into the exponent's bits.
-  const Floats fraction =
-      1.00000007f +
-      t * (0.693146967f +
-           t * (0.240221197f + t * (0.0555071327f + t * (0.00967554133f + t * 0.00132764720f))));
-  return Floats(Words(fraction) + (Words(shifted) << 23)) + 1;
+// 2^t for t within a half of zero, to 3e-6 of itself.
+ARMCUDA_INLINE Floats small_power_of_two(Floats t) {
+  return 0.999999189f +
+         t * (0.693121917f + t * (0.240249838f + t * (0.0559174552f + t * 0.0095605591f)));
 }
 
-ARMCUDA_INLINE Floats square_root(Floats x) {
+// 1 / (1 + e^(-rate * x)). `kRough` allows an error of 1e-4, to spare a division.
+template <bool kRough>
+ARMCUDA_INLINE Floats logistic(Floats x, float rate = 1) {
+  const Floats power = x * (rate * -1.44269504f);
+#ifdef __AVX512F__
+  const Floats whole = _mm512_maskz_roundscale_ps(kAllLanes, power, _MM_FROUND_TO_NEAREST_INT);
+  const Floats exponential =
+      _mm512_maskz_scalef_ps(kAllLanes, small_power_of_two(power - whole), whole);
+  if (kRough) return _mm512_maskz_rcp14_ps(kAllLanes, 1 + exponential);
+#else
+  const Floats limited = minimum(maximum(power, splat(-43)), splat(43));
+  const Floats shifted = limited + kRoundsToInteger;
+  const Floats fraction = small_power_of_two(limited - (shifted - kRoundsToInteger));
+  // The whole part of the power goes straight into the exponent's bits.
+  const Floats exponential = Floats(Words(fraction) + (Words(shifted) << 23));
+#endif
+  return 1 / (1 + exponential);
+}
+
+// To 1e-4 of itself.
+ARMCUDA_INLINE Floats inverse_square_root(Floats x) {
+#ifdef __AVX512F__
+  return _mm512_maskz_rsqrt14_ps(kAllLanes, x);
+#else
   for (int lane = 0; lane < kLanes; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
-  return x;
+  return 1 / x;
+#endif
 }
 
 constexpr int kPairs = kLanes / 2;
@@ -106,6 +129,18 @@ ARMCUDA_INLINE void store_low_halves(float* to, Ints value) {
   const Ints packed = pack_low_bytes<2>(value);
 #endif
   __builtin_memcpy(to, &packed, 2 * kLanes);
+}
+
+// The same for two vectors, one after the other.
+ARMCUDA_INLINE void store_low_halves(float* to, Ints first, Ints second) {
+#if defined(__AVX512F__)
+  const __m512i even_halves =
+      __m512i(Ints{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 0x40004 + 0x20000);
+  store(to, Floats(_mm512_permutex2var_epi16(__m512i(first), even_halves, __m512i(second))));
+#else
+  store_low_halves(to, first);
+  store_low_halves(to + kPairs, second);
+#endif
 }
 
 // Each lane of `a` and `b` holds two int16, and their two products are added to that of `sums`.

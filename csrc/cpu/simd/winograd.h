@@ -87,7 +87,7 @@ void transform_outputs(const LayerKernel& layer, const Band& band, const Panel& 
                        const int* tile_x, int tiles, const float* sums) {
   for (int index = 0; index < panel.blocks; ++index) {
     const int block = panel.first_block + index;
-    const Epilogue<kKind, kHasOperands, kTile> epilogue(layer, band, block);
+    const Epilogue<kKind, kHasOperands, kTile, kIntegers> epilogue(layer, band, block);
     const Floats bias = load(layer.bias + block * kLanes);
     const Floats step = kIntegers ? load(layer.output_steps + block * kLanes) : Floats{};
     for (int tile = 0; tile < tiles; ++tile) {

@@ -21,6 +21,23 @@ void gather_learned(const ResultRow& row, Planes& planes) {
   for (float* plane : planes) store(plane + row.count, Floats{});
 }
 
+// Four floats from each of as many places as fill a vector: the shuffle at x4, without a copy.
+ARMCUDA_INLINE Floats load_quarters(const float* from, [[maybe_unused]] ptrdiff_t step) {
+#ifdef __AVX512F__
+  __m512 all = _mm512_maskz_broadcast_f32x4(kAllLanes, _mm_loadu_ps(from));
+  ARMCUDA_UNROLL for (int part = 1; part < 4; ++part) {
+    all = _mm512_mask_broadcast_f32x4(all, 15 << 4 * part, _mm_loadu_ps(from + part * step));
+  }
+  return all;
+#elif defined(__AVX2__)
+  return _mm256_loadu2_m128(from + step, from);
+#else
+  Floats all;
+  for (int lane = 0; lane < kLanes; ++lane) all[lane] = from[lane / 4 * step + lane % 4];
+  return all;
+#endif
+}
+
 ARMCUDA_INLINE Ints to_levels(Floats unit, float top) {
   return truncate(minimum(maximum(unit * top + 0.5f, Floats{}), splat(top)));
 }
@@ -64,11 +81,12 @@ ARMCUDA_INLINE void write_channel(char* out, const ImageView& target, int count,
     __builtin_memcpy(out + x * pixel_stride, staged + x * kSize, kSize);
 }
 
-template <bool kInterpolates, bool kAddsLearned>
-void write_sums(const ResultRow& given, const Planes& learned, const ImageView& target) {
+// `learned(channel, x)` gives a vector of the network's part.
+template <bool kInterpolates, typename Learned>
+void write_sums(const ResultRow& given, Learned learned, const ImageView& target) {
   const ResultRow row = given;  // a copy cannot alias the bytes written
   const auto value = [&](int channel, int x) __attribute__((always_inline)) {
-    Floats sum = kAddsLearned ? load(learned[channel] + x) : Floats{};
+    Floats sum = learned(channel, x);
     if (kInterpolates) {
       ARMCUDA_UNROLL for (int tap = 0; tap < 4; ++tap) {
         sum += row.weights[tap] * load(row.stretched[tap] + channel * row.stretched_stride + x);
@@ -94,8 +112,17 @@ void write_sums(const ResultRow& given, const Planes& learned, const ImageView& 
 }
 
 inline void write_row(const ResultRow& row, const ImageView& target) {
+  if (!row.learned) return write_sums<true>(row, [](int, int) { return Floats{}; }, target);
+  const auto write = [&](auto learned) {
+    row.stretched[0] ? write_sums<true>(row, learned, target)
+                     : write_sums<false>(row, learned, target);
+  };
+  if (row.upscale == 4 && target.channels == 3) {
+    return write([from = row.learned, step = ptrdiff_t(row.learned_step)](int channel, int x) {
+      return load_quarters(from + channel * 16 + (x >> 2) * step, step);
+    });
+  }
   alignas(sizeof(Floats)) Planes learned;
-  if (!row.learned) return write_sums<true, false>(row, learned, target);
   static constexpr decltype(&gather_learned<1>) kGather[kMaxScale] = {
       gather_learned<1>, gather_learned<2>, gather_learned<3>, gather_learned<4>,
       gather_learned<5>, gather_learned<6>, gather_learned<7>, gather_learned<8>};
@@ -104,7 +131,7 @@ inline void write_row(const ResultRow& row, const ImageView& target) {
     store(learned[0] + x, kLumaRed * load(learned[0] + x) + kLumaGreen * load(learned[1] + x) +
                               kLumaBlue * load(learned[2] + x));
   }
-  (row.stretched[0] ? write_sums<true, true> : write_sums<false, true>)(row, learned, target);
+  write([&learned](int channel, int x) { return load(learned[channel] + x); });
 }
 
 }  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET
