@@ -6,6 +6,24 @@
 #include "cpu/layer_packing.h"
 
 namespace armcuda::cpu {
+namespace {
+
+// Every wave reads all the weights. Where no cache holds them, it must make more rows to be worth
+// it.
+constexpr double kCachedWeightBytes = 12 << 20;
+constexpr int kTallWaveRows = 32;
+
+double weight_bytes(const std::vector<PackedLayer>& layers, int lanes) {
+  double vectors = 0;
+  for (const PackedLayer& layer : layers) {
+    const int side = layer.granule > 1 ? kTile + layer.kernel.side - 1 : 1;
+    for (const Panel& panel : layer.panels)
+      vectors += double(side * side) * panel.depth * panel.blocks;
+  }
+  return vectors * lanes * sizeof(float);
+}
+
+}  // namespace
 
 PackedProgram::PackedProgram(const Program& program, const Kernels& kernels, bool integers)
     : kernels(kernels),
@@ -17,8 +35,9 @@ PackedProgram::PackedProgram(const Program& program, const Kernels& kernels, boo
   for (const Instruction& instruction : program.instructions) {
     layers.push_back(pack_layer(program, instruction, kernels, integers));
   }
+  if (weight_bytes(layers, kernels.lanes) > kCachedWeightBytes) wave_rows = kTallWaveRows;
   std::vector<int> lead_of_value(layers.size()), last_row_read(layers.size(), INT_MAX);
-  double kept_vectors = 0;  // in one column of value 0
+  double kept_vectors = 0, wave_vectors = 0;  // in one column of value 0
   for (int index = int(layers.size()) - 1; index >= 0; --index) {
     PackedLayer& layer = layers[index];
     layer.blocks = divide_up(program.channels(index), kernels.lanes);
@@ -40,12 +59,15 @@ PackedProgram::PackedProgram(const Program& program, const Kernels& kernels, boo
     const int zoom = layer.zoom * layer.upscale;
     const int kept_rows = layer.readers.empty() ? 0 : lead_of_value[index] - last_row_read[index];
     kept_vectors += double(kept_rows + kTile) * layer.blocks * zoom;
+    wave_vectors =
+        std::max(wave_vectors, double(wave_rows) * (layer.blocks + layer.kernel.input_blocks));
     work_per_pixel += layer.work_per_pixel * layer.zoom * layer.zoom / (fold * fold);
     for (const Panel& panel : layer.panels) deepest_panel = std::max(deepest_panel, panel.depth);
     const size_t blocks = layer.kernel.input_blocks + kernels.widest_panel + kSpareBlocks;
     workspace_floats = std::max(workspace_floats, blocks * kBlockVectors * kernels.lanes);
   }
-  row_bytes = kept_vectors * (kMaxRun / fold + 2 * margin) * kernels.lanes * sizeof(float);
+  row_bytes =
+      (kept_vectors + wave_vectors) * (kMaxRun / fold + 2 * margin) * kernels.lanes * sizeof(float);
 }
 
 }  // namespace armcuda::cpu

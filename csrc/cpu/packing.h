@@ -46,6 +46,7 @@ struct PackedProgram {
   float skip_weight;
   std::vector<PackedLayer> layers;  // layer `i` makes value `i`, so layer 0 reads the image
   int margin = 0;                   // the largest `read_halo`, in pixels of value 0
+  int wave_rows = kTile;            // of value 0; see `schedule.h`
   int deepest_panel = 0;
   size_t workspace_floats = 0;
   double work_per_pixel = 0;

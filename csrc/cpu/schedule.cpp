@@ -1,12 +1,12 @@
 #include "cpu/schedule.h"
 
 #include <algorithm>
-#include <climits>
+#include <utility>
 
 namespace armcuda::cpu {
 
 Schedule::Schedule(const PackedProgram& program, const Region& region, int height)
-    : program_(program), ready_(divide_up(int(program.layers.size()), 64)) {
+    : program_(program), top_(region.top) {
   for (const PackedLayer& layer : program.layers) {
     const int top = std::max(region.top * layer.zoom - layer.halo, 0);
     const int bottom = std::min(region.bottom() * layer.zoom + layer.halo, height * layer.zoom);
@@ -18,21 +18,31 @@ Schedule::Schedule(const PackedProgram& program, const Region& region, int heigh
     task_count_ += bands;
   }
   tasks_left_ = task_count_;
-  for (size_t layer = 0; layer < progress_.size(); ++layer) update_readiness(int(layer));
+  for (size_t layer = 0; layer < progress_.size(); ++layer) offer_next_task(int(layer));
 }
 
 std::optional<Task> Schedule::begin_task(int threads) {
-  int word = int(ready_.size()) - 1;
-  while (word >= 0 && !ready_[word]) --word;
-  if (word < 0) return {};
-  const int layer = 64 * word + 63 - __builtin_clzll(ready_[word]);
-  if (layer == 0 && !may_load(threads)) return {};
-  loaded_bands_ += layer == 0;
-  running_.push_back({layer, progress_[layer].next, loaded_bands_});
-  progress_[layer].next += program_.layers[layer].band;
+  // The deepest layer goes first, while its inputs are cached; or else the weights matter more.
+  const auto order = [&](const Task& task) {
+    const PackedLayer& layer = program_.layers[task.layer];
+    const bool keeps_weights = program_.wave_rows > kTile && layer.zoom * layer.upscale == 1;
+    return std::pair(task.wave, keeps_weights ? task.layer : -task.layer);
+  };
+  const auto earliest = std::min_element(ready_.begin(), ready_.end(),
+                                         [&](auto& a, auto& b) { return order(a) < order(b); });
+  if (earliest == ready_.end()) return {};
+  const Task task = *earliest;
+  // Behind a thread that has lost its core, rows would otherwise pile up without a limit.
+  for (const Task& other : running_) {
+    if (task.wave > other.wave + 2 * threads) return {};
+  }
+  ready_.erase(earliest);
+  running_.push_back(task);
+  progress_[task.layer].next += program_.layers[task.layer].band;
+  progress_[task.layer].offered = false;
   --tasks_left_;
-  update_readiness(layer);
-  return running_.back();
+  offer_next_task(task.layer);
+  return task;
 }
 
 void Schedule::end_task(const Task& task) {
@@ -44,7 +54,7 @@ void Schedule::end_task(const Task& task) {
   for (const Task& other : running_) {
     if (other.layer == task.layer) progress.complete = std::min(progress.complete, other.top);
   }
-  for (const int reader : program_.layers[task.layer].readers) update_readiness(reader);
+  for (const int reader : program_.layers[task.layer].readers) offer_next_task(reader);
 }
 
 Span Schedule::rows_of(int value) const {
@@ -63,7 +73,7 @@ int Schedule::first_row_in_use(int value) const {
   return first;
 }
 
-void Schedule::update_readiness(int index) {
+void Schedule::offer_next_task(int index) {
   const PackedLayer& layer = program_.layers[index];
   const auto all_reach = [&](const std::vector<int>& values, int row) {
     return std::all_of(values.begin(), values.end(), [&](int value) {
@@ -71,17 +81,17 @@ void Schedule::update_readiness(int index) {
       return made.complete == made.end || made.complete * program_.layers[value].upscale >= row;
     });
   };
-  const int bottom = progress_[index].next + layer.band;
-  const bool ready = bottom <= progress_[index].end &&
-                     all_reach(layer.sources, bottom + layer.radius()) &&
-                     all_reach(layer.pointwise_operands, bottom);
-  const uint64_t bit = uint64_t(1) << index % 64;
-  ready_[index / 64] = ready ? ready_[index / 64] | bit : ready_[index / 64] & ~bit;
-}
-
-// Behind a thread that has lost its core, rows would otherwise pile up without a limit.
-bool Schedule::may_load(int threads) const {
-  return running_.empty() || loaded_bands_ - running_.front().loaded_bands < 2 * threads;
+  Progress& progress = progress_[index];
+  const int bottom = progress.next + layer.band;
+  if (progress.offered || bottom > progress.end ||
+      !all_reach(layer.sources, bottom + layer.radius()) ||
+      !all_reach(layer.pointwise_operands, bottom)) {
+    return;
+  }
+  progress.offered = true;
+  const int served_row = progress.next - layer.lead - top_ * layer.zoom;
+  ready_.push_back(
+      {index, progress.next, divide_down(served_row, program_.wave_rows * layer.zoom)});
 }
 
 }  // namespace armcuda::cpu

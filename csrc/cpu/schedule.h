@@ -13,12 +13,12 @@ namespace armcuda::cpu {
 // task's result does not depend on what else runs, so neither does the image's on the threads.
 struct Task {
   int layer, top;
-  int loaded_bands;  // of the image, when the task began
+  int wave;
 };
 
-// The deepest layer that has its inputs goes first, and the image is read only when none has. So a
-// band of new rows runs through all the layers, and only a few rows of each exist at a time. More
-// threads mean more such bands, one behind the other.
+// A wave is what every layer must add for a few more rows of the result. Waves go in order, each
+// from the first layer to the last, so only a few rows of each layer exist at a time. Further
+// threads start on the next waves, one behind the other.
 class Schedule {
  public:
   // `region` and `height` count pixels of value 0.
@@ -40,16 +40,17 @@ class Schedule {
   // In rows of the layer's sources. Bands before `complete` have ended, those before `next` begun.
   struct Progress {
     int first, complete, next, end;
+    bool offered = false;  // whether `next` is in `ready_`
   };
 
-  void update_readiness(int layer);
-  bool may_load(int threads) const;
+  void offer_next_task(int layer);
 
   const PackedProgram& program_;
+  int top_;
   std::vector<Progress> progress_;
-  std::vector<uint64_t> ready_;  // a bit for each layer
+  std::vector<Task> ready_;  // the next task of each layer that has its inputs
   std::vector<Task> running_;
-  int task_count_ = 0, tasks_left_, loaded_bands_ = 0;
+  int task_count_ = 0, tasks_left_;
 };
 
 }  // namespace armcuda::cpu

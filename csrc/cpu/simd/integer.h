@@ -90,8 +90,13 @@ inline void convolve_integer_tiles(const LayerKernel& layer, const Band& band, c
   for (int tile = 0; tile < tiles; ++tile) {
     float* const points = space.unrounded;
     for (int block = 0; block < layer.input_blocks; ++block) {
-      transform_input<6, kLanes>(input_rows<6>(layer, band, block), tile_x[tile],
-                                 points + block * 36 * kLanes);
+      const InputRows<6> rows = input_rows<6>(layer, band, block);
+      // The processor cannot follow so many rows at once by itself.
+      ARMCUDA_UNROLL for (int index = 0; index < 6 * kTile; ++index) {
+        const int x = tile_x[tile] + 6 + index % kTile;
+        if (index * kLanes % 16 == 0) __builtin_prefetch(rows.of[index / kTile] + x * kLanes, 0, 2);
+      }
+      transform_input<6, kLanes>(rows, tile_x[tile], points + block * 36 * kLanes);
     }
     const auto input = [=](int block, int point) {
       return load(points + (block * 36 + point) * kLanes);
