@@ -68,8 +68,7 @@ def test_a_model_comes_back_whole(saved):
 
 def test_a_file_has_its_own_scale(saved):
     assert Upscaler(saved).scale == Upscaler(str(saved), 3).scale == 3
-    with pytest.raises(ValueError, match="has scale 3, not 4"):
-        Upscaler(saved, 4)
+    assert Upscaler(saved, 4)(patchy_image(5, 7)).shape == (20, 28, 3)
     with pytest.raises(FileNotFoundError, match="no model"):
         Upscaler(saved.with_stem("other"))
 
