@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda.inference.images import NativeImage
+from armcuda.inference.int8.quantising import IntegerLayer
 from armcuda.networks.program import Program
 
 def instruction_sets() -> list[str]: ...
@@ -59,3 +60,21 @@ def find_changes(
     image: NativeImage, last: NativeImage, patch: int, reach: int
 ) -> NDArray[np.bool_]: ...
 def copy_image(source: NativeImage, target: NativeImage, threads: int) -> None: ...
+
+class Int8Engine:
+    def __init__(
+        self, networks: Sequence[Sequence[IntegerLayer]], scale: int, kernels: str
+    ) -> None: ...
+    def upscale(
+        self,
+        source: NativeImage,
+        target: NativeImage,
+        patch: int,
+        branches: NDArray[np.uint8],
+        threads: int,
+    ) -> None: ...
+
+def plane_kernels() -> list[tuple[str, str, bool]]: ...
+def filter_planes(
+    filters: Sequence[tuple[object, ...]], wrap: bool, kernels: str, threads: int
+) -> None: ...

@@ -42,7 +42,7 @@ class Filters:
             pix_fmt=like.format.name,
             colorspace=str(like.colorspace),
             range=str(like.color_range),
-            time_base=str(like.time_base),
+            time_base=str(like.time_base or 1),
             frame_rate=str(rate),
         )
         last = _Pad(source, 0)
@@ -83,7 +83,6 @@ class Filters:
 def hidden_facts(frame: Frame) -> dict[str, str]:
     """What PyAV does not show: "cl" is the chroma's siting, "sar" the pixel's aspect, and "i" is
     "T" or "B" for the field that comes first."""
-    frame.time_base = frame.time_base or Fraction(1)
     with log.captured() as messages:
         list(Filters(frame, "sidedata=delete,showinfo=checksum=0").push(frame))
     return dict(re.findall(r" (cl|sar|i):(\S+)", log.text(messages)))

@@ -117,7 +117,8 @@ class Enlarger:
             if settings.map and self.branch_map is None:
                 plan = stream.plan or kinds.plan(pixels, chain, settings.dial)
                 branches = chain.runners[0].model.graph.branches if chain.runners else 0
-                self.branch_map = tinted(result, plan, sizing.source, branches)
+                shown = result.to_ndarray(format="rgb24") if kinds.is_frame(result) else result
+                self.branch_map = tinted(shown, plan, sizing.source, branches)
             return result
 
         return enlarge

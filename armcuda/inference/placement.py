@@ -12,6 +12,7 @@ from armcuda.extras import require_extra
 from armcuda.inference.cpu_engine import PRECISIONS, CpuEngine, default_threads
 from armcuda.inference.engine import Engine
 from armcuda.inference.images import Pixels, device_of, is_tensor, readable
+from armcuda.inference.int8.engine import Int8Engine
 from armcuda.models.model import Model
 
 BACKENDS = ("native", "torch")
@@ -75,7 +76,8 @@ class Placement:
 
             return TorchEngine(model, device, strength=strength)
         if device == "cpu":
-            return CpuEngine(model, self.threads, strength=strength, precision=self.precision)
+            kind = CpuEngine if model.peaks is None else Int8Engine
+            return kind(model, self.threads, strength=strength, precision=self.precision)
         from armcuda.inference.cuda_engine import CudaEngine
 
         return CudaEngine(model, device, strength=strength)

@@ -54,13 +54,20 @@ def _filtered(lines: Pixels, count: int, wrap: bool) -> Pixels:
     return result
 
 
-@lru_cache(maxsize=8)
 def _taps(before: int, after: int) -> Taps:
-    """For each position of the result, the first one that it reads, and the weights from there."""
-    if before == after:
-        return np.arange(after, dtype=np.int32), np.ones((after, 1), np.float32)
-    stretch = max(before / after, 1)
-    centres = (np.arange(after) + 0.5) * before / after - 0.5
+    step = before / after
+    return lanczos_taps(after, (step - 1) / 2, step)
+
+
+@lru_cache(maxsize=32)
+def lanczos_taps(count: int, start: float, step: float) -> Taps:
+    """For each position of the result, the first one that it reads, and the weights from there.
+
+    Position `p` of the result lies at `start + p * step` of the input.
+    """
+    if (start, step) == (0, 1):
+        return np.arange(count, dtype=np.int32), np.ones((count, 1), np.float32)
+    stretch, centres = max(step, 1), start + np.arange(count) * step
     first = np.floor(centres - LOBES * stretch) + 1
     distances = (np.arange(math.ceil(2 * LOBES * stretch)) + (first - centres)[:, None]) / stretch
     weights = np.sinc(distances) * np.sinc(distances / LOBES) * (np.abs(distances) < LOBES)

@@ -90,7 +90,7 @@ class Stream:
             painter.dial = self._dial if controller is None else Dial(budget=controller.budget)
             painter.may_reuse = may_reuse and (controller is None or controller.has_settled)
         elapsed_ms = None if controller is None else start_timer(self._device)
-        result: AnyImage = kinds.enlarge(frame, self._chain, self._painters, out, check)
+        result: AnyImage = self._enlarge(frame, self._painters, out, check)
         if controller and elapsed_ms:
             self._learn(controller, elapsed_ms())
         return result
@@ -103,6 +103,7 @@ class Stream:
         kind = size, content, kinds.format_of(frame)
         if kind != self._frame_kind:
             self._chain = self._chain_for(size, content)
+            self._enlarge = kinds.enlarger(frame, self._chain)
             self._painters = [StreamPainter(runner) for runner in self._chain.runners]
             self._device = self._chain.placement.device_for(frame)
             deadline = self._dial.deadline_ms if self._painters else None

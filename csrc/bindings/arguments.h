@@ -5,6 +5,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <array>
 #include <stdexcept>
 #include <tuple>
@@ -12,6 +13,7 @@
 
 #include "core/edge_score.h"
 #include "core/image.h"
+#include "core/planner.h"
 #include "core/program.h"
 
 namespace armcuda::bindings {
@@ -52,6 +54,21 @@ inline void require_enlargement(const ImageView& source, const ImageView& target
 inline void require_patch(int patch) {
   require(patch >= 8 && patch <= kMaxPatch && patch % 8 == 0,
           "a patch's side must be 8, 16 ... 64");
+}
+
+inline PatchGrid to_grid(int height, int width, int patch, const py::array& per_patch) {
+  require_patch(patch);
+  const PatchGrid grid{height, width, patch};
+  require(height > 0 && width > 0 && per_patch.ndim() == 2 && per_patch.shape(0) == grid.rows() &&
+              per_patch.shape(1) == grid.columns(),
+          "a plan needs one entry for each patch of the image");
+  return grid;
+}
+
+inline void require_branches(const Array<uint8_t>& branches, int count) {
+  const auto exists = [count](int branch) { return branch < count || branch == kUnchanged; };
+  require(std::all_of(branches.data(), branches.data() + branches.size(), exists),
+          "a plan names a branch that the model lacks");
 }
 
 inline EdgeOperator to_operator(int code) {

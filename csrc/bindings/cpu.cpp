@@ -1,9 +1,9 @@
 // armcuda._cpu: the CPU engine, and the planner that every engine uses.
-#include <algorithm>
 #include <string>
 
 #include "bindings/arguments.h"
 #include "bindings/pixels.h"
+#include "bindings/planes.h"
 #include "core/planner.h"
 #include "cpu/dispatch.h"
 #include "cpu/engine.h"
@@ -28,21 +28,6 @@ std::unique_ptr<Engine> make_engine(const py::sequence& objects, const std::stri
                                     integers && cpu::gains_from_integers(*kernels));
   }
   throw std::invalid_argument("this processor does not run " + instruction_set);
-}
-
-PatchGrid to_grid(int height, int width, int patch, const py::array& per_patch) {
-  require_patch(patch);
-  const PatchGrid grid{height, width, patch};
-  require(height > 0 && width > 0 && per_patch.ndim() == 2 && per_patch.shape(0) == grid.rows() &&
-              per_patch.shape(1) == grid.columns(),
-          "a plan needs one entry for each patch of the image");
-  return grid;
-}
-
-void require_branches(const Array<uint8_t>& branches, int count) {
-  const auto exists = [count](int branch) { return branch < count || branch == kUnchanged; };
-  require(std::all_of(branches.data(), branches.data() + branches.size(), exists),
-          "a plan names a branch that the model lacks");
 }
 
 std::pair<float, float> value_range(const Engine& engine, const NativeImage& image) {
@@ -129,6 +114,7 @@ std::vector<std::tuple<int, int, double>> switches(const std::vector<double>& wo
 
 PYBIND11_MODULE(_cpu, module) {
   module.def("instruction_sets", instruction_sets);
+  bind_planes(module);
   module.def("switches", switches);
   bind_pixels(module);
   py::class_<Engine>(module, "Engine", py::module_local())

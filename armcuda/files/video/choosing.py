@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from fractions import Fraction
 
+from armcuda.ffmpeg.formats import BT470BG, BT709, SMPTE170M, guessed_matrix
 from armcuda.files import formats
 from armcuda.files.settings import Settings
 from armcuda.files.video import encoders, hdr, tracks
 from armcuda.files.video.encoders import Encoder
 from armcuda.files.video.encoding import Encoding
 from armcuda.files.video.frames import Frames
-from armcuda.files.video.pixels import BT470BG, BT709, SMPTE170M, guessed_matrix
 from armcuda.files.video.source import Source
 from armcuda.inference.sizing import Size
 

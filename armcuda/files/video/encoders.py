@@ -8,9 +8,9 @@ from typing import Any
 
 import av
 
+from armcuda.ffmpeg.formats import Sampling
 from armcuda.files.settings import Settings
 from armcuda.files.video import hdr
-from armcuda.files.video.pixels import Sampling
 from armcuda.inference.sizing import Size, show_size
 
 DEFAULT_QUALITY = 90

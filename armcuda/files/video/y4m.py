@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import BinaryIO
 
+from armcuda.ffmpeg.formats import FULL
 from armcuda.files.video.encoding import Coded, Encoding
-from armcuda.files.video.pixels import FULL, FrameFormat
+from armcuda.files.video.pixels import FrameFormat
 
 
 def write(file: BinaryIO, frames: Iterable[Coded], encoding: Encoding) -> int:

@@ -1,0 +1,1 @@
+"""The int8 engine, which runs small grey networks on planes."""

@@ -1,0 +1,1 @@
+"""Video frames, enlarged in their own planes."""

@@ -1,0 +1,148 @@
+#include "planes/engine.h"
+
+#include <algorithm>
+
+#include "cpu/memory.h"
+#include "cpu/threads.h"
+
+namespace armcuda::planes {
+namespace {
+
+// A region's row of patches is one 32-bit mask. Its rows of activations stay in the L2 cache.
+constexpr int kBlockPatches = 32, kWidestBlock = 1024;
+// Each block computes a few rows of its neighbours again, but threads need several to end together.
+constexpr int kBlocksPerThread = 2, kLowestBlock = 32;
+
+// The latest rows of one value.
+class Ring {
+ public:
+  // `columns` are those that are made. Readers go one further, and vectors run over the end.
+  Ring(cpu::Scratch& scratch, int rows, int quads, int quad_stride, int first_column)
+      : row_stride_(quads * quad_stride) {
+    while (mask_ + 1 < rows) mask_ = 2 * mask_ + 1;
+    words_ = reinterpret_cast<int32_t*>(scratch.take(size_t(mask_ + 1) * row_stride_));
+    origin_ = cpu::kMaxLanes - first_column;
+  }
+
+  int32_t* row(int y) const { return words_ + (y & mask_) * row_stride_ + origin_; }
+
+ private:
+  int32_t* words_;
+  int row_stride_, origin_, mask_ = 0;
+};
+
+// Overwrites whatever a band has made beyond the image, as far as the next layer reads.
+void set_border(const Band& band, const std::vector<int32_t>& border, int top, int height,
+                int width) {
+  const int left = band.spans[0].begin, right = band.spans[band.span_count - 1].end;
+  for (int y = top; y < top + kBandRows; ++y) {
+    int32_t* row = band.outputs[y - top];
+    for (const int32_t word : border) {
+      if (y == -1 || y == height) std::fill(row + left, row + right, word);
+      if (left == 0) row[-1] = word;
+      if (right >= width) row[width] = word;
+      row += band.quad_stride;
+    }
+  }
+}
+
+}  // namespace
+
+Engine::Engine(const std::vector<IntegerNetwork>& networks, int scale, const Kernels& kernels)
+    : kernels_(kernels), scale_(scale), bicubic_(pack_bicubic(scale)) {
+  const int64_t interpolation = 64 * scale * scale;
+  branches_.push_back({{}, interpolation});
+  for (const IntegerNetwork& network : networks) {
+    Branch& branch = branches_.emplace_back(Branch{{}, interpolation});
+    for (const IntegerLayer& layer : network) {
+      const auto place = &layer == &network.front()  ? PackedLayer::kFirst
+                         : &layer == &network.back() ? PackedLayer::kLast
+                                                     : PackedLayer::kInner;
+      branch.layers.emplace_back(layer, place, kernels.integer->stores_signed_bytes);
+      branch.work += layer.weights.size();
+    }
+  }
+}
+
+void Engine::upscale(const ImageView& source, const ImageView& target, int patch,
+                     const uint8_t* branches, int threads) const {
+  const int block_width = std::min(kBlockPatches * patch, kWidestBlock);
+  const int across = divide_up(source.width, block_width);
+  const int down = threads == 1 ? 1 : divide_up(kBlocksPerThread * threads, across);
+  const int block_height = round_up(std::max(divide_up(source.height, down), kLowestBlock), patch);
+  std::vector<cpu::Region> regions = cpu::split_into_regions(
+      {source.height, source.width, patch}, branches, branch_count(), block_width, block_height);
+  // The longest start first, so that the threads end together.
+  const auto work = [&](const cpu::Region& region) {
+    return region.patches * branches_[region.branch].work;
+  };
+  std::sort(regions.begin(), regions.end(), [&](auto& a, auto& b) { return work(a) > work(b); });
+  cpu::run_jobs(int(regions.size()), threads,
+                [&](int index) { run_region(regions[index], source, target); });
+}
+
+// A band of rows runs through all the layers before the next begins. Each value is made as far
+// beyond the region as later layers read, its halo, and runs that many rows ahead of the result.
+void Engine::run_region(const cpu::Region& region, const ImageView& source,
+                        const ImageView& target) const {
+  const IntegerKernels& kernels = *kernels_.integer;
+  const std::vector<PackedLayer>& layers = branches_[region.branch].layers;
+  const int depth = int(layers.size()), reach = std::max(depth, kInterpolationRadius);
+  const int height = source.height, width = source.width;
+  const int block_width = std::min({kBlockPatches * region.patch, kWidestBlock, width});
+  // An odd number of cache lines, so that the rows do not all fall in the same sets.
+  const int quad_stride =
+      round_up(block_width + 2 * reach + 3 * cpu::kMaxLanes, cpu::kMaxLanes) | cpu::kMaxLanes;
+
+  cpu::Scratch scratch(cpu::Scratch::kWorkspace);
+  std::vector<Ring> rings;  // of the image, then of each layer but the last
+  rings.emplace_back(scratch, reach + kBandRows + kInterpolationRadius, 1, quad_stride,
+                     region.left - reach);
+  for (int value = 1; value < depth; ++value) {
+    rings.emplace_back(scratch, kBandRows + 2, layers[value - 1].view().output_quads, quad_stride,
+                       region.left - (depth - value));
+  }
+  const auto read_rows = [&](int value, int first, auto& rows) {
+    for (const int32_t*& row : rows) row = rings[value].row(first++);
+  };
+  std::vector<Span> spans;
+  Band band{{}, {}, quad_stride, nullptr, 0};
+  // Whether the band at `top` has any rows within `margin` of the image and `halo` of the region.
+  const auto find_work = [&](int top, int halo, int margin, Span columns, int granule) {
+    const Span rows{std::max(top, -margin), std::min(top + kBandRows, height + margin)};
+    region.find_spans(1, halo, rows, columns, granule, spans);
+    band.spans = spans.data(), band.span_count = int(spans.size());
+    return !spans.empty();
+  };
+
+  const int bottom = std::min(region.bottom(), height);
+  for (int top = region.top - round_up(2 * reach, kBandRows); top < bottom; top += kBandRows) {
+    constexpr int kMargin = kInterpolationRadius;
+    if (find_work(top + reach, reach, kMargin, {-kMargin, width + kMargin}, kernels_.lanes)) {
+      for (int y = top + reach; y < top + reach + kBandRows; ++y)
+        kernels.load_pairs(source, clamped(y, 0, height - 1), band.spans, band.span_count,
+                           rings[0].row(y));
+    }
+
+    for (int value = 1; value < depth; ++value) {
+      const int halo = depth - value;
+      if (!find_work(top + halo, halo, 1, {0, width}, kernels_.lanes)) continue;
+      read_rows(value - 1, top + halo - 1, band.inputs);
+      for (int row = 0; row < kBandRows; ++row)
+        band.outputs[row] = rings[value].row(top + halo + row);
+      const Layer layer = layers[value - 1].view();
+      (value == 1 ? kernels.convolve_pairs : kernels.convolve_quads)(layer, band);
+      set_border(band, layers[value - 1].border(), top + halo, height, width);
+    }
+
+    if (!find_work(top, 0, 0, {0, width}, 1)) continue;
+    const Layer last = depth ? layers.back().view() : Layer{};
+    Ending ending{depth ? &last : nullptr,          {}, bicubic_.data(), target, scale_, top,
+                  std::min(kBandRows, height - top)};
+    read_rows(0, top - kInterpolationRadius, ending.image);
+    if (depth) read_rows(depth - 1, top - 1, band.inputs);
+    kernels.finish(ending, band);
+  }
+}
+
+}  // namespace armcuda::planes

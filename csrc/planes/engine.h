@@ -1,0 +1,39 @@
+// The int8 engine, for a chain of 3x3 layers on one plane. Its calls are safe from any number of
+// threads, and its results are the same for any threads and any instruction set.
+#pragma once
+
+#include <vector>
+
+#include "cpu/region.h"
+#include "planes/packing.h"
+
+namespace armcuda::planes {
+
+class Engine {
+ public:
+  // One network for each branch from 1 up. The kernels must have an integer part.
+  Engine(const std::vector<IntegerNetwork>& networks, int scale, const Kernels& kernels);
+
+  int scale() const { return scale_; }
+  int branch_count() const { return int(branches_.size()); }
+
+  // Both images have one channel, of uint8 or uint16.
+  void upscale(const ImageView& source, const ImageView& target, int patch, const uint8_t* branches,
+               int threads) const;
+
+ private:
+  struct Branch {
+    std::vector<PackedLayer> layers;  // none for interpolation
+    int64_t work;                     // for one pixel
+  };
+
+  void run_region(const cpu::Region& region, const ImageView& source,
+                  const ImageView& target) const;
+
+  const Kernels& kernels_;
+  int scale_;
+  std::vector<Branch> branches_;
+  std::vector<int32_t> bicubic_;
+};
+
+}  // namespace armcuda::planes

@@ -1,0 +1,13 @@
+// Takes planes to any size, siting and depth, and mixes them.
+#pragma once
+
+#include <vector>
+
+#include "planes/kernels.h"
+
+namespace armcuda::planes {
+
+// The filters share one turn of the threads, so none may read what another writes.
+void run_filters(const std::vector<Filter>& filters, const Kernels& kernels, int threads);
+
+}  // namespace armcuda::planes

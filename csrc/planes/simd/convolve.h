@@ -1,0 +1,69 @@
+// Direct 3x3 convolution in integers.
+#pragma once
+
+#include "planes/simd/bytes.h"
+
+namespace armcuda::planes::ARMCUDA_INSTRUCTION_SET {
+
+// A tile is one vector wide and one quad deep. Its sums and its input rows stay in registers.
+constexpr int kTileRows = ARMCUDA_REGISTERS / 8;
+
+using Tile = Ints[kTileRows][kQuad];
+
+// The sums of output `quad`, for the pixels from `x` on, in the band's rows from `top` on.
+template <bool kReadsPairs>
+ARMCUDA_INLINE void sum_tile(const Layer& layer, const Band& band, int quad, int top, int x,
+                             Tile& sums) {
+  constexpr int kColumns = kReadsPairs ? 2 : 3;
+  const int32_t* weights = layer.weights + quad * layer.input_quads * kColumns * 3 * kQuad;
+  ARMCUDA_UNROLL for (int output = 0; output < kQuad; ++output) {
+    ARMCUDA_UNROLL for (auto& row : sums) row[output] =
+        splat_word(layer.scalings[quad].bias[output]);
+  }
+  int64_t place = x - 1;
+  int inputs_left = kReadsPairs ? 1 : layer.input_quads;
+  do {
+    ARMCUDA_UNROLL for (int column = 0; column < 3; column += kReadsPairs ? 2 : 1) {
+      Ints inputs[kTileRows + 2];
+      ARMCUDA_UNROLL for (int row = 0; row < kTileRows + 2; ++row) {
+        inputs[row] = load_as<Ints>(band.inputs[top + row] + place + column);
+      }
+      ARMCUDA_UNROLL for (int tap = 0; tap < 3 * kQuad; ++tap) {
+        const Ints weight = splat_word(*weights++);
+        ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
+          Ints& sum = sums[row][tap % kQuad];
+          const Ints input = inputs[row + tap / kQuad];
+          kReadsPairs ? add_pair_products(sum, input, weight)
+                      : add_quad_products(sum, input, weight);
+        }
+      }
+    }
+    place += band.quad_stride;
+  } while (--inputs_left);
+}
+
+// Makes whole vectors. The arguments are copied, as a copy cannot alias the words written.
+template <bool kReadsPairs>
+void convolve(const Layer& given_layer, const Band& given_band) {
+  const Layer layer = given_layer;
+  const Band band = given_band;
+  for (const Span* span = band.spans; span < band.spans + band.span_count; ++span) {
+    for (int top = 0; top < kBandRows; top += kTileRows) {
+      for (int x = span->begin, end = span->end; x < end; x += kLanes) {
+        for (int quad = 0; quad < layer.output_quads; ++quad) {
+          Tile sums;
+          sum_tile<kReadsPairs>(layer, band, quad, top, x, sums);
+          Ints made[kTileRows];
+          ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
+            made[row] = to_quads(sums[row], layer.scalings[quad]);
+          }
+          ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
+            store_words(band.outputs[top + row] + quad * band.quad_stride + x, made[row]);
+          }
+        }
+      }
+    }
+  }
+}
+
+}  // namespace armcuda::planes::ARMCUDA_INSTRUCTION_SET

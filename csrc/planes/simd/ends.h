@@ -1,0 +1,143 @@
+// The two ends of the int8 engine: from the user's plane to pairs, and from the last layer back.
+#pragma once
+
+#include "planes/simd/convolve.h"
+
+namespace armcuda::planes::ARMCUDA_INSTRUCTION_SET {
+
+template <typename Sample>
+void load_pairs_of(const ImageView image, int y, const Span* spans, int span_count, int32_t* row) {
+  constexpr int kShift = 16 - 8 * sizeof(Sample);
+  const char* samples = image.at(y, 0, 0);
+  for (const Span* span = spans; span < spans + span_count; ++span) {
+    for (int x = span->begin, end = span->end; x < end; x += kLanes) {
+      Sample gathered[kLanes + 1];
+      const char* from = reinterpret_cast<const char*>(gathered);
+      if (image.pixel_stride == sizeof(Sample) && x >= 0 && x + kLanes < image.width) {
+        from = samples + x * sizeof(Sample);
+        __builtin_prefetch(from + kBandRows * image.row_stride);
+      } else {
+        for (int lane = 0; lane <= kLanes; ++lane) {
+          const int inside = clamped(x + lane, 0, image.width - 1);
+          gathered[lane] = load_as<Sample>(samples + inside * image.pixel_stride);
+        }
+      }
+      const Words pairs = Words(load_samples<Sample>(from)) << kShift |
+                          Words(load_samples<Sample>(from + sizeof(Sample))) << (16 + kShift);
+      store_words(row + x, Ints(pairs ^ (kMidGrey * 0x10001u)));
+    }
+  }
+}
+
+inline void load_pairs(const ImageView& image, int y, const Span* spans, int count, int32_t* row) {
+  image.type == SampleType::kUint8 ? load_pairs_of<uint8_t>(image, y, spans, count, row)
+                                   : load_pairs_of<uint16_t>(image, y, spans, count, row);
+}
+
+using Shorts = uint16_t __attribute__((vector_size(4 * kLanes)));
+
+// Vector `kPart` of a row of 16-bit results. A lane of `first` has a pixel's first two, and a lane
+// of `second` the rest.
+template <int kScale, int kPart, int... kSample>
+ARMCUDA_INLINE Ints interleave_shorts(Ints first, Ints second,
+                                      std::integer_sequence<int, kSample...>) {
+  constexpr auto from = [](int sample) {
+    const int place = kPart * 2 * kLanes + sample, phase = place % kScale;
+    return phase / 2 * 2 * kLanes + place / kScale % kLanes * 2 + phase % 2;
+  };
+#ifdef __clang__
+  return Ints(__builtin_shufflevector(Shorts(first), Shorts(second), from(kSample)...));
+#else
+  return Ints(__builtin_shuffle(Shorts(first), Shorts(second), Shorts{from(kSample)...}));
+#endif
+}
+
+// The pixel shuffle along a row: `levels[phase]` holds every `kScale`th result.
+template <typename Sample, int kScale>
+ARMCUDA_INLINE void write_levels(const Ints (&levels)[kScale], int count, char* to,
+                                 int64_t stride) {
+  constexpr int kBits = 8 * sizeof(Sample), kBytes = kScale * sizeof(Sample);
+  Ints words[2] = {};
+  ARMCUDA_UNROLL for (int phase = 0; phase < kScale; ++phase) {
+    words[phase * kBits / 32] |= Ints(Words(levels[phase]) << (phase * kBits % 32));
+  }
+  if constexpr (kBytes < 4) {
+    words[0] = pack_low_bytes<kBytes>(words[0]);
+  } else if constexpr (kBytes > 4) {
+    constexpr auto kSamples = std::make_integer_sequence<int, 2 * kLanes>();
+    const Ints first = interleave_shorts<kScale, 0>(words[0], words[1], kSamples);
+    words[1] = interleave_shorts<kScale, 1>(words[0], words[1], kSamples);
+    words[0] = first;
+  }
+  write_samples<Sample, kScale * kLanes>(words, count, to, stride);
+}
+
+// The last layer for one vector of pixels, in the result's units.
+template <int kOutputs>
+ARMCUDA_INLINE void find_learned(const Layer& last, const Band& band, int x,
+                                 Ints (&learned)[kBandRows][kOutputs]) {
+  for (int quad = 0; quad < kOutputs / kQuad; ++quad) {
+    const QuadScaling& scaling = last.scalings[quad];
+    for (int top = 0; top < kBandRows; top += kTileRows) {
+      Tile sums;
+      sum_tile<false>(last, band, quad, top, x, sums);
+      ARMCUDA_UNROLL for (int output = 0; output < kQuad; ++output) {
+        const int32_t limit = scaling.limit[output], factor = scaling.factor[output];
+        ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
+          learned[top + row][quad * kQuad + output] =
+              clamp_words(sums[row][output], -limit, limit) * factor;
+        }
+      }
+    }
+  }
+}
+
+// Adds the interpolation to one row of each pixel's results, and rounds them.
+template <typename Sample, int kScale>
+ARMCUDA_INLINE void find_levels(const int32_t* const* rows, int x, const int32_t* weights,
+                                const Ints* learned, Ints (&levels)[kScale]) {
+  constexpr int kBits = 8 * sizeof(Sample), kShift = kFractionBits + 16 - kBits;
+  ARMCUDA_UNROLL for (int phase = 0; phase < kScale; ++phase) {
+    Ints sum = learned[phase];
+    ARMCUDA_UNROLL for (int tap = 0; tap < 8; ++tap) {
+      const int32_t* pairs = rows[tap / 2] + x + first_bicubic_tap(kScale, phase) + tap % 2 * 2;
+      add_pair_products(sum, load_as<Ints>(pairs), splat_word(weights[phase * 8 + tap]));
+    }
+    const Ints rounded = ((sum + (1 << (kShift - 1))) >> kShift) + (1 << (kBits - 1));
+    levels[phase] = clamp_words(rounded, 0, (1 << kBits) - 1);
+  }
+}
+
+template <typename Sample, int kScale>
+void finish_as(const Ending& given_ending, const Band& given_band) {
+  const Ending ending = given_ending;
+  const Band band = given_band;
+  const ImageView& target = ending.target;
+  Ints learned[kBandRows][round_up(kScale * kScale, kQuad)] = {};
+  for (const Span* span = band.spans; span < band.spans + band.span_count; ++span) {
+    for (int x = span->begin, end = span->end; x < end; x += kLanes) {
+      if (ending.last) find_learned(*ending.last, band, x, learned);
+      char* to = target.at(ending.top * kScale, x * kScale, 0);
+      for (int row = 0; row < ending.rows; ++row) {
+        ARMCUDA_UNROLL for (int phase = 0; phase < kScale; ++phase, to += target.row_stride) {
+          Ints levels[kScale];
+          find_levels<Sample>(
+              ending.image + row + kInterpolationRadius + first_bicubic_tap(kScale, phase), x,
+              ending.bicubic + phase * kScale * 8, learned[row] + phase * kScale, levels);
+          __builtin_prefetch(to + kBandRows * kScale * target.row_stride, 1, 2);
+          write_levels<Sample>(levels, (end - x) * kScale, to, target.pixel_stride);
+        }
+      }
+    }
+  }
+}
+
+inline void finish(const Ending& ending, const Band& band) {
+  static constexpr decltype(&finish) kFinishers[2][kLargestScale] = {
+      {finish_as<uint8_t, 1>, finish_as<uint8_t, 2>, finish_as<uint8_t, 3>, finish_as<uint8_t, 4>},
+      {finish_as<uint16_t, 1>, finish_as<uint16_t, 2>, finish_as<uint16_t, 3>,
+       finish_as<uint16_t, 4>}};
+  kFinishers[ending.target.type == SampleType::kUint16][ending.scale - 1](ending, band);
+}
+
+}  // namespace armcuda::planes::ARMCUDA_INSTRUCTION_SET
