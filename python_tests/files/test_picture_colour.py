@@ -249,3 +249,25 @@ def test_avif_keeps_its_depth_and_its_hdr_code_points(bits, tmp_path):
 def test_lossless_webp_stays_lossless(tmp_path):
     result = upscale_file(save_picture(tmp_path / "in.webp", lossless=True))
     assert np.array_equal(np.asarray(Image.open(result)), upscale(smooth_picture()))
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "bmp", "webp"])
+def test_a_texture_keeps_the_colour_under_its_mask(suffix, tmp_path):
+    pixels = smooth_picture(40, 64, 4)
+    pixels[:, :, 3] = np.where(np.arange(64) < 16, 255, 0)
+    Image.fromarray(pixels).save(tmp_path / "in.tga")
+    result = upscale_file(tmp_path / "in.tga", format=suffix, scale=2, quality=100)
+    colour = np.asarray(Image.open(result).convert("RGB").reduce(2))
+    assert largest_difference(colour[:, 32:], pixels[:, 32:, :3]) <= 3
+
+
+def test_a_wrapped_file_tiles_and_grey_stored_as_rgb_stays_grey(tmp_path):
+    grey = np.random.default_rng(0).integers(0, 256, (32, 32), np.uint8)
+    results = []
+    for shift in (0, 5):
+        Image.fromarray(np.roll(grey, shift, (0, 1))).convert("RGB").save(tmp_path / "in.png")
+        results.append(
+            np.asarray(Image.open(upscale_file(tmp_path / "in.png", wrap=True, branch=-1)))
+        )
+    assert largest_difference(np.roll(results[0], 20, (0, 1)), results[1]) <= 1
+    assert not np.ptp(results[0], axis=2).any()
