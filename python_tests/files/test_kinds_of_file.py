@@ -247,3 +247,13 @@ def test_a_data_set_sees_any_mode_upright_and_on_white(mode, tmp_path):
     exif[0x0112] = 8
     image.save(path := tmp_path / ("a.tif" if mode in ("CMYK", "F") else "a.png"), exif=exif)
     assert np.abs(read_rgb(path).astype(int) - np.rot90(np.asarray(white))[:, :, :3]).max() <= 1
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize("marked_row", [0, 700, 1492])
+def test_a_blank_page_s_own_zeros_are_no_damage(marked_row, progressive, tmp_path):
+    page = np.full((1500, 1000), 255, np.uint8)
+    page[marked_row : marked_row + 8, 990:] = 0
+    Image.fromarray(page).save(tmp_path / "a.jpg", optimize=True, progressive=progressive)
+    assert bytes(256) in (tmp_path / "a.jpg").read_bytes()
+    assert np.array_equal(read_rgb(tmp_path / "a.jpg")[:, :, 0], Image.open(tmp_path / "a.jpg"))
