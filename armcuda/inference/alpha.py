@@ -25,6 +25,7 @@ from armcuda.inference.images import (
     empty_like,
     gatherable,
     is_tensor,
+    spread,
     to_host,
     widened,
 )
@@ -53,7 +54,7 @@ class Alpha:
     @cached_property
     def _in_view(self) -> Pixels:
         """What is visible, and its rim."""
-        return _spread(self._visible)
+        return spread(self._visible, INTERPOLATION_RADIUS, INTERPOLATION_RADIUS)
 
     def visible_colour(self, reach: int) -> Image:
         """The colour channels, with nothing left of what lay under an alpha of zero."""
@@ -137,19 +138,7 @@ def _varies(xp: Any, levels: Pixels) -> Pixels:
     above[1:] |= down
     above[:-1] |= down
     far, near = INTERPOLATION_RADIUS, INTERPOLATION_RADIUS - 1
-    return _spread(beside, far, near) | _spread(above, near, far)
-
-
-def _spread(
-    mask: Pixels, down: int = INTERPOLATION_RADIUS, across: int = INTERPOLATION_RADIUS
-) -> Pixels:
-    """The mask grown by so many pixels along each axis."""
-    grown = mask | mask
-    for lines, steps in ((grown, down), (grown.T, across)):
-        for _ in range(steps):
-            lines[1:] = lines[1:] | lines[:-1]
-            lines[:-1] = lines[:-1] | lines[1:]
-    return grown
+    return spread(beside, far, near) | spread(above, near, far)
 
 
 def _copy_where(target: Pixels, values: Pixels, where: Pixels) -> None:

@@ -70,6 +70,16 @@ def widened(rows: Pixels, scale: int) -> Pixels:
     )
 
 
+def spread(mask: Pixels, down: int, across: int) -> Pixels:
+    """The mask grown by so many places along each axis."""
+    grown = mask.clone() if is_tensor(mask) else mask.copy()
+    for lines, steps in ((grown, down), (grown.T, across)):
+        for _ in range(steps):
+            lines[1:] = lines[1:] | lines[:-1]
+            lines[:-1] = lines[:-1] | lines[1:]
+    return grown
+
+
 def empty_like(pixels: Pixels, height: int, width: int) -> Pixels:
     """An `(H, W, C)` image of another size."""
     shape = height, width, pixels.shape[2]

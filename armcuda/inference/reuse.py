@@ -5,13 +5,12 @@ from __future__ import annotations
 import sys
 
 import numpy as np
-from numpy.typing import NDArray
 
 from armcuda import _cpu
 from armcuda.inference.engine import UNCHANGED, ByPatch, Engine
-from armcuda.inference.images import Image, array_library, bits_of, device_of, empty_like
+from armcuda.inference.images import Image, array_library, bits_of, device_of, empty_like, spread
 from armcuda.inference.planning import Branches
-from armcuda.inference.runner import Runner
+from armcuda.inference.runner import Patches, Runner
 
 # Keeping a result costs a copy of it. That is paid for the first frames, and for so many after each
 # frame of which at least this share of the work could have been saved.
@@ -46,17 +45,37 @@ class Reuse:
             engine.upscale(source, target, ByPatch(branches))
             return branches
         self._frames_to_keep -= 1
+        done = branches
         if result is None:
             result = Image(array_library(target.pixels).empty_like(target.pixels), target.bgr)
-        else:
-            branches = np.where(changed, branches, np.uint8(UNCHANGED))
-        if (branches != UNCHANGED).any():
             engine.upscale(source, result, ByPatch(branches))
+        else:
+            done = np.where(self._with_surroundings(changed), branches, np.uint8(UNCHANGED))
+            if changed.any() and self._runner.cuts_context:
+                # The surroundings lack context themselves, so they are made and dropped.
+                engine.upscale(source, target, ByPatch(done))
+                self._copy_patches(target, result, changed)
+            elif changed.any():
+                engine.upscale(source, result, ByPatch(done))
         self._result = result
         self._runner.copy(result, target)
-        return branches
+        return done
 
-    def _changes(self, source: Image, branches: Branches) -> NDArray[np.bool_]:
+    def _with_surroundings(self, changed: Patches) -> Patches:
+        """Where a deep network's context is cut short, a patch depends on those made with it."""
+        model = self._runner.model
+        ring = -(-model.context // model.patch) if self._runner.cuts_context else 0
+        return np.asarray(spread(changed, ring, ring))
+
+    def _copy_patches(self, source: Image, target: Image, patches: Patches) -> None:
+        side = self._runner.model.patch * self._runner.model.scale
+        for row, marks in enumerate(patches):
+            ends = np.flatnonzero(np.diff(marks, prepend=False, append=False)) * side
+            for left, right in ends.reshape(-1, 2).tolist():
+                run = np.s_[row * side : (row + 1) * side, left:right]
+                self._runner.copy(Image(source.pixels[run]), Image(target.pixels[run]))
+
+    def _changes(self, source: Image, branches: Branches) -> Patches:
         """The patches whose branch has changed, or a pixel in their reach."""
         pixels, patch, reach = source.pixels, self._runner.model.patch, self._runner.reach
         if device_of(pixels) == "cpu":
@@ -64,12 +83,12 @@ class Reuse:
         else:
             changed = changes_in_torch(source, self._last, patch, reach)
             self._last = Image(pixels.clone())
-        changed |= branches != self._branches
+        changed |= self._with_surroundings(branches != self._branches)
         self._branches = branches
         return changed
 
 
-def changes_in_torch(image: Image, last: Image, patch: int, reach: int) -> NDArray[np.bool_]:
+def changes_in_torch(image: Image, last: Image, patch: int, reach: int) -> Patches:
     """The twin of `_cpu.find_changes`, for any device."""
     functional = sys.modules["torch"].nn.functional
     differs = (bits_of(image.pixels) != bits_of(last.pixels)).any(2)[None].half()

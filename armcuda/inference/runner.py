@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,11 +56,11 @@ class Runner:
         self.model, self.placement, self.strength = model, placement, strength
         self.planner = Planner(model, rule)
         self.engines: dict[str, Engine] = {}
-
-    @cached_property
-    def reach(self) -> int:
-        """How many input pixels beyond a patch its result depends on."""
-        return max(receptive_radius(self.model.graph), INTERPOLATION_RADIUS)
+        radius = receptive_radius(model.graph)
+        self.cuts_context = model.context < radius
+        # How many input pixels beyond a patch its result depends on. Inside a region a deep
+        # network sees further than its context, but what lies beyond twice that hardly counts.
+        self.reach = max(min(radius, max(2 * model.context, 8)), INTERPOLATION_RADIUS)
 
     def engine(self, image: Image) -> Engine:
         device = device_of(image.pixels)

@@ -1,5 +1,7 @@
 """A stream does not enlarge the same pixels twice."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -110,6 +112,14 @@ def test_every_kind_of_frame_is_reused(channels, options, as_tensor):
         )
         assert difference <= (1e-3 if as_tensor else 1)
     assert stream.reused > 0.6
+
+
+def test_a_context_that_is_cut_short_leaves_no_border_around_what_changed():
+    upscaler = Upscaler(replace(MODEL, context=1))
+    stream = upscaler.stream(branch=-1)
+    for frame in moving_square(4):
+        assert largest_difference(stream(frame), upscaler(frame, branch=-1)) <= 1
+    assert stream.reused > 0.4
 
 
 def test_frames_that_come_in_pairs_are_made_once(made):
