@@ -12,6 +12,7 @@ import armcuda
 from armcuda import Upscaler
 from armcuda.inference.runner import Runner
 from armcuda.networks import backbones
+from armcuda.networks.builder import build_graph
 
 IMAGE = patchy_image(70, 100, channels=4)
 IMAGE[:40, :40, 3] = 0
@@ -23,7 +24,7 @@ def imported(scale, channels=3, depth=3):
         net.channels = channels
         backbones.plain(net, width, scale, depth)
 
-    return replace(random_model(backbones.supernet_graph(network, scale, (4,))), tables=None)
+    return replace(random_model(build_graph(network, (4,), scale, "imported")), tables=None)
 
 
 @pytest.fixture(
@@ -82,10 +83,9 @@ def test_a_model_of_scale_one_refuses_to_enlarge():
         Upscaler(imported(1), scale=2)
 
 
-@pytest.mark.parametrize("asked", [{"scale": 1.3}, {"scale": 9}, {"scale": 11}, {"size": "20x"}])
-@pytest.mark.parametrize("wrap", [False, True])
-def test_a_large_picture_goes_in_bands_that_do_not_show(asked, wrap, monkeypatch):
-    image, upscaler = patchy_image(300, 21, channels=4), Upscaler(imported(3), wrap=wrap, **asked)
+@pytest.mark.parametrize("asked", [{"scale": 1.3}, {"scale": 8}, {"size": "x301"}])
+def test_a_large_picture_goes_in_bands_that_do_not_show(asked, monkeypatch):
+    image, upscaler = patchy_image(300, 21, channels=4), Upscaler(imported(4), **asked)
     whole, heights, run = upscaler(image), [], Runner.run
 
     def recording(runner, source, *others):
@@ -95,4 +95,4 @@ def test_a_large_picture_goes_in_bands_that_do_not_show(asked, wrap, monkeypatch
     monkeypatch.setattr(Runner, "run", recording)
     monkeypatch.setattr("armcuda.inference.chain.BAND_BYTES", 1)
     assert largest_difference(upscaler(image), whole) <= 1
-    assert not heights or heights[0] < 200
+    assert heights[0] < 200
