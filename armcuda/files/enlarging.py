@@ -18,11 +18,12 @@ from armcuda.files.settings import Settings
 from armcuda.inference import kinds
 from armcuda.inference.chain import Chain
 from armcuda.inference.defaults import Content
+from armcuda.inference.dial import Dial
 from armcuda.inference.images import Pixels
 from armcuda.inference.model_set import ModelSet
 from armcuda.inference.placement import Placement
 from armcuda.inference.sizing import Size, Sizing
-from armcuda.inference.still_deadline import dial_in_time
+from armcuda.inference.still_deadline import StillDeadline
 from armcuda.inference.stream import Stream
 
 Enlarge = Callable[..., Any]  # (an array or an av.VideoFrame, out=None)
@@ -43,6 +44,8 @@ class Models:
         # deadline counts on having the whole machine.
         shared = settings.deadline_ms is None and settings.device in (None, "cpu")
         self.engine_lock = nullcontext() if shared else threading.Lock()
+        deadline = settings.deadline_ms
+        self._still_deadline = None if deadline is None else StillDeadline(deadline)
         self.stopping = threading.Event()
 
     @property
@@ -61,6 +64,7 @@ class Models:
             digest.update(repr((model.graph.to_dict(), model.context, routing)).encode())
             for _, array in sorted((model.weights | tables.get("quality", {})).items()):
                 digest.update(array.tobytes())
+            digest.update(b"" if model.peaks is None else model.peaks.tobytes())
         return digest.hexdigest()
 
     def sizing(
@@ -76,6 +80,9 @@ class Models:
 
     def chain(self, sizing: Sizing, content: Content) -> Chain:
         return self._set.chain(sizing, content, self.settings.wrap)
+
+    def dial_for_still(self, chain: Chain) -> Dial:
+        return self._still_deadline.dial(chain) if self._still_deadline else self.settings.dial
 
     def describe(self, sizing: Sizing, content: Content) -> str:
         passes = zip(self._set.names(sizing, content), sizing.scales, strict=True)
@@ -111,9 +118,8 @@ class Enlarger:
                 if moving:
                     result = stream(pixels, out=out)
                 else:
-                    deadline = settings.deadline_ms
-                    dial = settings.dial if deadline is None else dial_in_time(chain, deadline)
-                    result = kinds.enlarge(pixels, chain, chain.painters(dial), out)
+                    painters = chain.painters(self._models.dial_for_still(chain))
+                    result = kinds.enlarge(pixels, chain, painters, out)
             if settings.map and self.branch_map is None:
                 plan = stream.plan or kinds.plan(pixels, chain, settings.dial)
                 branches = chain.runners[0].model.graph.branches if chain.runners else 0

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,10 +17,13 @@ from armcuda.inference.engine import patch_grid
 from armcuda.inference.images import Image, Pixels
 from armcuda.inference.placement import Placement, bring_back
 from armcuda.inference.planning import Plan
-from armcuda.inference.reduction import reduce_in_torch, reduce_natively
+from armcuda.inference.reduction import Taps, reduce_in_torch, reduce_natively, taps_between
 from armcuda.inference.runner import Painter, Runner
 from armcuda.inference.sizing import Sizing
 from armcuda.models.model import UNCALIBRATED_PATCH
+
+# A still picture that would take more memory than this before its reduction goes in bands.
+BAND_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -85,25 +91,50 @@ class Chain:
     def _enlarge_one(
         self, image: Image, target: Image, painters: Sequence[Painter], from_host: bool
     ) -> None:
-        sizing = self.sizing
-        for index, scale in enumerate(sizing.scales):
+        passes = partial(self._passes, painters=painters, from_host=from_host)
+        threads = self.placement.thread_count
+        if self.sizing.scales and self.sizing.enlarged == self.sizing.result:
+            passes(image, target)
+        elif self.placement.backend != "native" or images.device_of(image.pixels) != "cpu":
+            reduce_in_torch(passes(image, None), target, self.wrap)
+        elif self.wrap or not self.runners or painters[0].remembers:
+            reduce_natively(passes(image, None), target, self.wrap, threads)
+        else:
+            for source_rows, result_rows, taps in self._bands(image):
+                band = Image(image.pixels[source_rows], self.bgr)
+                part = Image(target.pixels[result_rows], self.bgr)
+                reduce_natively(passes(band, None), part, False, threads, taps)
+
+    def _passes(
+        self, image: Image, target: Image | None, painters: Sequence[Painter], from_host: bool
+    ) -> Image:
+        """Without a target, the last pass too gets new memory."""
+        for index, scale in enumerate(self.sizing.scales):
             larger = target
-            if index < len(sizing.scales) - 1 or sizing.enlarged != sizing.result:
-                height, width = image.shape
-                larger = Image(
-                    images.empty_like(image.pixels, height * scale, width * scale), self.bgr
-                )
+            if larger is None or index < len(self.sizing.scales) - 1:
+                height, width = (side * scale for side in image.shape)
+                larger = Image(images.empty_like(image.pixels, height, width), self.bgr)
             if self.runners:
                 self.runners[index].run(image, larger, painters[index], self.wrap, from_host)
             else:
                 _repeat(image, larger, scale)
             image = larger
-        if image is target:
-            return
-        if self.placement.backend == "native" and images.device_of(image.pixels) == "cpu":
-            reduce_natively(image, target, self.wrap, self.placement.thread_count)
-        else:
-            reduce_in_torch(image, target, self.wrap)
+        return image
+
+    def _bands(self, image: Image) -> Iterator[tuple[slice, slice, Taps]]:
+        """Rows of the source, the rows of the result that they give, and the filter between."""
+        sizing, patch = self.sizing, self.runners[0].model.patch
+        scale, height = math.prod(sizing.scales), sizing.result[1]
+        first, weights = taps_between(sizing.enlarged[1], height)
+        margin = sum(runner.margin(image) for runner in self.runners)
+        size = math.prod(sizing.enlarged) * image.pixels.shape[2] * image.pixels.itemsize
+        count = max(min(-(-size // BAND_BYTES), image.shape[0] // (2 * margin), height), 1)
+        for top, bottom in pairwise(height * index // count for index in range(count + 1)):
+            # Whole patches, so that a band's routing is that of the whole picture.
+            start = max(int(first[top]) // scale - margin, 0) // patch * patch
+            end = (int(first[bottom - 1]) + weights.shape[1]) // scale + margin
+            taps = first[top:bottom] - start * scale, weights[top:bottom]
+            yield slice(start, (end // patch + 1) * patch), slice(top, bottom), taps
 
 
 def _repeat(source: Image, target: Image, scale: int) -> None:

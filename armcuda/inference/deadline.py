@@ -13,6 +13,9 @@ from statistics import median
 # The share of the deadline to aim at: the first on a jittery machine, the second on a steady one.
 AIMS = (0.78, 0.88)
 FIRST_BUDGET = 0.05
+# Interpolating a pixel takes about as long as this many of a network's multiply-adds. That keeps
+# the first try of a very large network from taking seconds.
+INTERPOLATION_MULTIPLY_ADDS = 5000
 FASTEST_GROWTH = 4
 # The first frame also pays for cold caches and fresh memory.
 WARM_UP_FRAMES = 2
@@ -57,8 +60,9 @@ class DeadlineController:
     It slows down after one slow frame, and speeds up once most recent frames were fast.
     """
 
-    def __init__(self, deadline_ms: float) -> None:
-        self._deadline = deadline_ms
+    def __init__(self, deadline_ms: float, multiply_adds: int) -> None:
+        """`multiply_adds` are the widest branch's for one pixel."""
+        self._deadline, self._multiply_adds = deadline_ms, multiply_adds
         self._floor = float("inf")
         self._rates: deque[float] = deque(maxlen=RATE_FRAMES)
         self._surprises: deque[float] = deque([1.0], maxlen=JITTER_FRAMES)
@@ -101,8 +105,10 @@ class DeadlineController:
             affordable = affordable_budget(self._floor, self._rate(), self._deadline, aim)
             self.budget = min(affordable, max(FASTEST_GROWTH * self.budget, FIRST_BUDGET))
         else:
+            guess = max(self._floor, 1e-9) * self._multiply_adds / INTERPOLATION_MULTIPLY_ADDS
+            first = min(affordable_budget(self._floor, guess, self._deadline, aim), FIRST_BUDGET)
             # An image of few patches spends nothing until the budget covers a whole one.
-            self.budget = min(max(1.5 * self.budget, FIRST_BUDGET), 1)
+            self.budget = min(max(1.5 * self.budget, first), 1)
 
     def _learn_rate(self, cost: float, milliseconds: float) -> None:
         if cost > 0:

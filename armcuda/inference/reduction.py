@@ -19,9 +19,15 @@ CLEAR_WEIGHT, NEARLY_OPAQUE = 1e-20, 1 - 2e-6
 Taps = tuple[NDArray[np.int32], NDArray[np.float32]]
 
 
-def reduce_natively(source: Image, target: Image, wrap: bool, threads: int) -> None:
-    """Fills `target`, of any size. Alpha weighs the colour, so hidden colour stays hidden."""
-    rows, columns = map(_taps, source.shape, target.shape)
+def reduce_natively(
+    source: Image, target: Image, wrap: bool, threads: int, rows: Taps | None = None
+) -> None:
+    """Fills `target`, of any size. Alpha weighs the colour, so hidden colour stays hidden.
+
+    `rows` is for a band of a larger picture, whose rows need not line up with the result's.
+    """
+    rows = rows or taps_between(source.shape[0], target.shape[0])
+    columns = taps_between(source.shape[1], target.shape[1])
     _cpu.resample(source.unordered(), target.unordered(), rows, columns, wrap, threads)
 
 
@@ -45,7 +51,9 @@ def reduce_in_torch(source: Image, target: Image, wrap: bool) -> None:
 
 def _filtered(lines: Pixels, count: int, wrap: bool) -> Pixels:
     """A tensor with `count` entries along its first axis."""
-    first, weights = (sys.modules["torch"].tensor(array) for array in _taps(len(lines), count))
+    first, weights = (
+        sys.modules["torch"].tensor(array) for array in taps_between(len(lines), count)
+    )
     first, weights = first.to(lines.device), weights.to(lines.device)
     result = lines.new_zeros((count, *lines.shape[1:]))
     for tap in range(weights.shape[1]):
@@ -54,7 +62,7 @@ def _filtered(lines: Pixels, count: int, wrap: bool) -> Pixels:
     return result
 
 
-def _taps(before: int, after: int) -> Taps:
+def taps_between(before: int, after: int) -> Taps:
     step = before / after
     return lanczos_taps(after, (step - 1) / 2, step)
 

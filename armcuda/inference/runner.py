@@ -36,8 +36,10 @@ Patches = NDArray[np.bool_]  # [rows, columns]
 class Painter:
     """Routes the patches of an image and has an engine make them. A stream's has a memory."""
 
-    def __init__(self, route: Router) -> None:
-        self.route = route
+    remembers = False
+
+    def __init__(self, router: Router) -> None:
+        self.route = router
 
     @property
     def for_alpha(self) -> Painter:
@@ -69,6 +71,12 @@ class Runner:
             self.engines.setdefault(device, made)  # another thread may have been quicker
         return self.engines[device]
 
+    def margin(self, image: Image) -> int:
+        """The context that a part of such an image needs, in whole patches to keep its routing."""
+        # A hidden pixel in reach takes its colour from a visible one, further away again.
+        reach = 2 * self.reach + 2 * INTERPOLATION_RADIUS if image.has_alpha else self.reach
+        return -(-reach // self.model.patch) * self.model.patch
+
     def painter(self, dial: Dial) -> Painter:
         return Painter(partial(self.planner.route, dial))
 
@@ -87,10 +95,7 @@ class Runner:
         if not wrap:
             _Pass(self, painter, 0, find_grey).run(source, target)
             return
-        # A hidden pixel in reach takes its colour from a visible one, further away again.
-        reach = 2 * self.reach + 2 * INTERPOLATION_RADIUS if source.has_alpha else self.reach
-        # Whole patches, so that the routing is that of the image alone.
-        margin, scale = -(-reach // self.model.patch) * self.model.patch, self.model.scale
+        margin, scale = self.margin(source), self.model.scale
         padded = _wrapped(source, margin)
         height, width = padded.shape
         large = Image(empty_like(padded.pixels, height * scale, width * scale), target.bgr)

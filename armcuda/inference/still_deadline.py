@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 
@@ -20,20 +20,25 @@ SAMPLE_WORK, SAMPLE_SIDES = 4e9, (32, 256)
 TIMINGS = 3
 
 
-def dial_in_time(chain: Chain, deadline_ms: float) -> Dial:
-    floor = rate = 0.0
-    pixels = math.prod(chain.sizing.source)
-    for runner in chain.runners:
-        interpolation, network = (_ms_per_pixel(runner, branch) for branch in (0, -1))
-        floor += pixels * interpolation
-        rate += pixels * rate_of(1, network, interpolation)
-        pixels *= runner.model.scale**2
-    if floor > deadline_ms:
-        warnings.warn("not even interpolation meets the deadline: interpolating", stacklevel=1)
-    return Dial(budget=affordable_budget(floor, rate, deadline_ms) if chain.runners else 0)
+class StillDeadline:
+    """Times each model once, on a small sample."""
+
+    def __init__(self, deadline_ms: float) -> None:
+        self._deadline, self._ms_per_pixel = deadline_ms, cache(_ms_per_pixel)
+
+    def dial(self, chain: Chain) -> Dial:
+        floor = rate = 0.0
+        pixels = math.prod(chain.sizing.source)
+        for runner in chain.runners:
+            interpolation, network = (self._ms_per_pixel(runner, branch) for branch in (0, -1))
+            floor += pixels * interpolation
+            rate += pixels * rate_of(1, network, interpolation)
+            pixels *= runner.model.scale**2
+        if floor > self._deadline:
+            warnings.warn("not even interpolation meets the deadline: interpolating", stacklevel=1)
+        return Dial(budget=affordable_budget(floor, rate, self._deadline) if rate else 0)
 
 
-@lru_cache(maxsize=16)
 def _ms_per_pixel(runner: Runner, branch: int) -> float:
     graph = runner.model.graph
     work = multiply_adds(graph, branch % graph.branches)

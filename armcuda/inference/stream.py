@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,52 +19,68 @@ from armcuda.inference.dial import Dial
 from armcuda.inference.engine import UNCHANGED, ByPatch, Engine, Route
 from armcuda.inference.images import Image, Shape, Size
 from armcuda.inference.kinds import AnyImage
-from armcuda.inference.planning import Plan, Scores
+from armcuda.inference.planning import Plan
 from armcuda.inference.reuse import Reuse
 from armcuda.inference.runner import Painter, Runner
 from armcuda.inference.steadying import SteadyPlanner
+from armcuda.networks.costs import multiply_adds
+
+
+@dataclass
+class Orders:
+    """What a stream tells its painters before each frame."""
+
+    dial: Dial
+    may_reuse: bool = False
+
+
+class Work(NamedTuple):
+    """Of one frame. Costs are shares of the widest branch on all of it."""
+
+    planned: float
+    done: float
+    reused: float  # the share of patches
 
 
 class StreamPainter(Painter):
     """Paints the same layer of frame after frame."""
 
-    def __init__(self, runner: Runner, owner: StreamPainter | None = None) -> None:
-        super().__init__(self._route)
-        self.dial, self.may_reuse = Dial(), True  # for the next frame
-        self.steady = SteadyPlanner(runner.planner)
-        self._runner, self._settings, self._reuse = runner, owner or self, Reuse(runner)
+    remembers = True
+
+    def __init__(self, runner: Runner, orders: Orders) -> None:
+        self.steady = steady = SteadyPlanner(runner.planner)
+        super().__init__(lambda shape, scores: steady.route(orders.dial, shape, scores))
+        self._runner, self._orders, self._reuse = runner, orders, Reuse(runner)
         self._shape: Shape = (1, 1)
         self._planned = self._done = np.zeros((1, 1), np.uint8)
 
     @cached_property
     def for_alpha(self) -> Painter:
-        return StreamPainter(self._runner, self)
+        return StreamPainter(self._runner, self._orders)
 
     def paint(self, engine: Engine, source: Image, target: Image, route: Route) -> None:
         assert isinstance(route, ByPatch)
         self._shape = source.shape
         self._planned = self._done = route.branches
-        if self._settings.may_reuse:
+        if self._orders.may_reuse:
             self._done = self._reuse.upscale(engine, source, target, route.branches)
         else:
             engine.upscale(source, target, route)
 
-    def work(self) -> tuple[float, float, float]:
-        """Of the last frame: the cost planned, the cost done, and the share of patches reused."""
-        cost, reused = self._runner.planner.cost, self._done == UNCHANGED
+    def work(self) -> Work:
+        cost, reused = self._runner.planner.cost, np.count_nonzero(self._done != self._planned)
         planned = cost(self._planned, self._shape)
-        done = cost(self._planned * ~reused, self._shape) if reused.any() else planned
-        return planned, done, float(reused.mean())
-
-    def _route(self, shape: Shape, scores: Callable[[], Scores]) -> Route:
-        return self.steady.route(self._settings.dial, shape, scores)
+        if not reused:
+            return Work(planned, planned, 0.0)
+        needed = np.count_nonzero(self._planned != UNCHANGED)
+        return Work(planned, cost(self._done, self._shape), float(reused / needed))
 
 
 class Stream:
     """Made by `Upscaler.stream`. It remembers the last frame: use one for each video."""
 
     def __init__(self, chain_for: Callable[[Size, Content], Chain], dial: Dial) -> None:
-        self._chain_for, self._dial = chain_for, dial
+        self._chain_for, self._dial, self._orders = chain_for, dial, Orders(dial)
         self._frame_kind: object = None
         self._painters: list[StreamPainter] = []
         self._warned = False
@@ -76,22 +93,22 @@ class Stream:
     @property
     def reused(self) -> float:
         """The share of the last frame's patches that were taken from the frame before."""
-        return self._painters[0].work()[2] if self._painters else 0.0
+        return self._painters[0].work().reused if self._painters else 0.0
 
     @never_traced
     def __call__(
         self, frame: AnyImage, *, out: AnyImage | None = None, check: bool = True
     ) -> AnyImage:
         self._follow(frame)
-        controller = self._controller
+        controller, orders = self._controller, self._orders
         # The torch backend works on whole images, and gradients could not pass an earlier result.
-        may_reuse = self._chain.placement.backend == "native"
-        for painter in self._painters:
-            painter.dial = self._dial if controller is None else Dial(budget=controller.budget)
-            painter.may_reuse = may_reuse and (controller is None or controller.has_settled)
-        elapsed_ms = None if controller is None else start_timer(self._device)
+        orders.may_reuse = self._chain.placement.backend == "native"
+        if controller is not None:
+            orders.dial = Dial(budget=controller.budget)
+            orders.may_reuse &= controller.has_settled
+            elapsed_ms = start_timer(self._device)
         result: AnyImage = self._enlarge(frame, self._painters, out, check)
-        if controller and elapsed_ms:
+        if controller is not None:
             self._learn(controller, elapsed_ms())
         return result
 
@@ -104,10 +121,13 @@ class Stream:
         if kind != self._frame_kind:
             self._chain = self._chain_for(size, content)
             self._enlarge = kinds.enlarger(frame, self._chain)
-            self._painters = [StreamPainter(runner) for runner in self._chain.runners]
+            self._painters = [StreamPainter(runner, self._orders) for runner in self._chain.runners]
             self._device = self._chain.placement.device_for(frame)
-            deadline = self._dial.deadline_ms if self._painters else None
-            self._controller = None if deadline is None else DeadlineController(float(deadline))
+            self._controller: DeadlineController | None = None
+            if self._dial.deadline_ms is not None and self._painters:
+                graph = self._chain.runners[0].model.graph
+                work = multiply_adds(graph, graph.branches - 1)
+                self._controller = DeadlineController(float(self._dial.deadline_ms), work)
             self._frame_kind = kind
 
     def _learn(self, controller: DeadlineController, milliseconds: float) -> None:

@@ -83,9 +83,9 @@ def test_a_model_of_scale_one_refuses_to_enlarge():
         Upscaler(imported(1), scale=2)
 
 
-@pytest.mark.parametrize("asked", [{"scale": 1.3}, {"scale": 8}, {"size": "x301"}])
+@pytest.mark.parametrize("asked", [{"scale": 1.3}, {"scale": 8}, {"size": "x601"}])
 def test_a_large_picture_goes_in_bands_that_do_not_show(asked, monkeypatch):
-    image, upscaler = patchy_image(300, 21, channels=4), Upscaler(imported(4), **asked)
+    image, upscaler = patchy_image(600, 21, channels=4), Upscaler(imported(4), **asked)
     whole, heights, run = upscaler(image), [], Runner.run
 
     def recording(runner, source, *others):
@@ -95,4 +95,4 @@ def test_a_large_picture_goes_in_bands_that_do_not_show(asked, monkeypatch):
     monkeypatch.setattr(Runner, "run", recording)
     monkeypatch.setattr("armcuda.inference.chain.BAND_BYTES", 1)
     assert largest_difference(upscaler(image), whole) <= 1
-    assert heights[0] < 200
+    assert heights[0] < 290

@@ -20,7 +20,7 @@ def frame_ms(cost):
 def simulate(deadline, loads, jitter=0.0, seed=0):
     rng, controller, times, costs = (
         np.random.default_rng(seed),
-        DeadlineController(deadline),
+        DeadlineController(deadline, 60_000),
         [],
         [],
     )
@@ -60,6 +60,14 @@ def test_it_recovers_from_a_load_under_which_nothing_was_in_time():
 def test_a_generous_deadline_gets_the_whole_budget():
     for deadline in (1000, np.inf):
         assert simulate(deadline, [1] * 8)[1][-1] == 1
+
+
+def test_the_first_try_of_a_very_large_network_is_in_time():
+    controller, times = DeadlineController(200, 18_000_000), []
+    for _ in range(12):
+        times.append(FLOOR_MS + 20_000 * controller.budget)
+        controller.record(controller.budget, times[-1])
+    assert 0.7 * 200 < times[-1] <= max(times) <= 200
 
 
 @pytest.fixture
