@@ -25,7 +25,9 @@ from armcuda.inference.placement import Placement
 from armcuda.inference.sizing import Size, Sizing
 from armcuda.inference.still_deadline import StillDeadline
 from armcuda.inference.stream import Stream
+from armcuda.networks.costs import parameter_count
 
+LARGE_NETWORK = 2_000_000  # parameters
 Enlarge = Callable[..., Any]  # (an array or an av.VideoFrame, out=None)
 
 
@@ -40,9 +42,10 @@ class Models:
         self._runners = self._set.runners(self._target, list(Content))
         for runner in self._runners:  # does each take this dial?
             runner.planner.route(settings.dial, (1, 1), lambda: np.zeros((1, 1), np.int32))
-        # Pictures share the CPU engine's threads. But a GPU has room for one at a time, and a
-        # deadline counts on having the whole machine.
-        shared = settings.deadline_ms is None and settings.device in (None, "cpu")
+        # Pictures share the CPU engine's threads. They take turns on a GPU, under a deadline, which
+        # counts on the whole machine, and in a network whose scratch memory is large.
+        small = all(parameter_count(each.model.graph) < LARGE_NETWORK for each in self._runners)
+        shared = small and settings.deadline_ms is None and settings.device in (None, "cpu")
         self.engine_lock = nullcontext() if shared else threading.Lock()
         deadline = settings.deadline_ms
         self._still_deadline = None if deadline is None else StillDeadline(deadline)
