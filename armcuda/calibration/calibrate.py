@@ -1,19 +1,27 @@
-"""Gives a model its tables, its default `eta` and its context, from pictures."""
+"""Gives a model its tables, default `eta`, context and int8 steps, from pictures."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
+
+import numpy as np
 
 from armcuda.calibration.context import needed_context
 from armcuda.calibration.machine import Machine
 from armcuda.calibration.survey import Survey, survey
 from armcuda.calibration.tables import Binning, build_tables, default_eta
-from armcuda.data.folders import PictureFolder
+from armcuda.data.folders import Example, PictureFolder
+from armcuda.data.graphics import draw_graphics
 from armcuda.data.inputs import Inputs
+from armcuda.data.reduction import Levels, reduce_by_area
+from armcuda.inference.int8.peaks import with_peaks
 from armcuda.models.model import Model
 from armcuda.models.tables import RULES
 
 WINDOW = 192  # input pixels: many small draws see more kinds of damage than a few whole pictures
+DRAWN_INPUTS, DRAWN_SIDE = 64, 48
 
 
 def made_for_looks(model: Model) -> bool:
@@ -33,6 +41,7 @@ def calibrate(
     """The calibrated model, and the patches that its tables came from."""
     window = WINDOW if inputs.damaged or inputs.teacher else None
     inputs = replace(inputs, grey=model.graph.channels == 1, window=window)
+    model = with_peaks(model, _telling_inputs(pictures, inputs))
     context = needed_context(model, pictures, inputs, binning.patch, machine)
     examples = pictures.with_progress("calibrating")
     surveyed = survey(
@@ -53,3 +62,14 @@ def calibrate(
     may_interpolate = target == "truth" or not inputs.damaged
     etas = {rule: default_eta(model, rule, surveyed, may_interpolate) for rule in RULES}
     return replace(model, tables=replace(tables, default_eta=etas)), surveyed
+
+
+def _telling_inputs(pictures: PictureFolder, inputs: Inputs) -> Iterator[Levels]:
+    """Parts of the pictures, and drawn graphics, whose edges are harder than any photograph's."""
+    inputs, scale = replace(inputs, teacher=None, window=WINDOW), pictures.scale
+    for example in pictures:
+        yield from (pair.small for pair in islice(inputs.of(example, scale), 2))
+    rng = np.random.default_rng(inputs.seed)
+    for _ in range(DRAWN_INPUTS):
+        drawn = Example("drawn", draw_graphics(DRAWN_SIDE, scale, rng), None)
+        yield inputs.pair(drawn, scale, rng, reduce_by_area).small

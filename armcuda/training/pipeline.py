@@ -82,5 +82,5 @@ def _announcement(run: RunSettings, pictures: PictureFolder, ranks: Ranks) -> st
     return printable(
         f"{graph.backbone} x{graph.scale} at widths {', '.join(map(str, graph.widths))}: "
         f"{recipe.steps:,} steps of the {recipe.name} recipe in {precision} on {ranks.device}, "
-        f"{len(pictures.paths)} pictures with {inputs.describe(pictures)}"
+        f"{len(pictures.paths)} pictures, {inputs.describe(pictures)}"
     )

@@ -25,7 +25,7 @@ def quality(result, truth, scale):
 def test_the_set_is_whole_and_small():
     every = [2, 3, 4]
     only_x4 = {"espcn": [4], "fsrcnn": [4], "plain-large": [4]}
-    assert shipped_models() == {"plain": every, "plain-lossy": every, **only_x4}
+    assert shipped_models() == {"plain": every, "plain-lossy": every, "video": every, **only_x4}
     assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 5e6
     assert multiply_adds(Upscaler().model.graph, 3) <= 80_000
 
@@ -38,7 +38,7 @@ def test_each_beats_bicubic_on_every_photograph_of_its_kind(name, scale):
     for photograph in PHOTOGRAPHS:
         truth = crop_to_multiple(photograph(), scale)
         small = reduce_bicubic(truth, scale)
-        small = compress_jpeg(small, 75) if name == "plain-lossy" else small
+        small = compress_jpeg(small, 75) if name in ("plain-lossy", "video") else small
         bicubic = quality(upscaler(small, branch=0), truth, scale)
         assert quality(upscaler(small), truth, scale) > bicubic
 

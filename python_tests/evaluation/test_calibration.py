@@ -219,7 +219,8 @@ def test_any_scale_and_grey_calibrate_and_evaluate(calibrated, capsys, tmp_path,
     replace(random_model(backbone, scale, (4,)), tables=None).save(source)
     data = save(tmp_path / "data/a.png", photograph(0, 37 * scale, 41 * scale)).parent
     save(data / "tiny.png", photograph(0, 9 * scale, 9 * scale))
-    calibrated("--patch", 8, "--plot", tmp_path / "a.svg", source=source, data=data)
+    model = calibrated("--patch", 8, "--plot", tmp_path / "a.svg", source=source, data=data)
+    assert (model.peaks is not None) == (backbone == "video")
     words = ("--budget", 0.6, "--eta", "default", "--json", "--save", tmp_path / "sheets")
     out = succeed(capsys, "eval", data, "--model", tmp_path / "model.safetensors", *words)
     assert 0 < json.loads(out)[0]["cost"] <= 0.6
