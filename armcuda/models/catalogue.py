@@ -1,11 +1,13 @@
-"""Finds a model by its shipped name or by its path."""
+"""Finds a model by its name or by its path."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
 
-from armcuda.models.importing.opening import import_model
+from safetensors import SafetensorError, safe_open
+
+from armcuda.models.fetching import FETCHED, fetch
 from armcuda.models.model import Model
 
 WEIGHTS = Path(__file__).parent.parent / "weights"
@@ -33,21 +35,31 @@ def open_model(source: ModelSource = DEFAULT_MODEL, scale: int | None = None) ->
             scales = ", ".join(f"x{each}" for each in shipped[source])
             raise ValueError(f"model {source} has no scale {scale!r}: it comes at {scales}")
         return Model.load(WEIGHTS / f"{source}-x{int(scale)}.safetensors")
-    model = source if isinstance(source, Model) else _open_file(Path(source), list(shipped))
+    if isinstance(source, Model):
+        model = source
+    else:
+        path = fetch(source) if isinstance(source, str) and source in FETCHED else Path(source)
+        model = _open_file(path, [*shipped, *FETCHED])
     if scale is not None and scale != model.scale:
         name = model.graph.backbone if isinstance(source, Model) else source
         raise ValueError(f"model {name} has scale {model.scale}, not {scale!r}: leave scale out")
     return model
 
 
-def _open_file(path: Path, shipped: list[str]) -> Model:
+def _open_file(path: Path, names: list[str]) -> Model:
     if not path.is_file():
         error = FileNotFoundError if path.suffix or len(path.parts) > 1 else ValueError
-        raise error(f"no model {path}: give a model file, or one of {', '.join(shipped)}")
-    if path.suffix.lower() in (".pth", ".pt"):
-        from armcuda.models.authors import load_authors_model
+        raise error(f"no model {path}: give a model file, or one of {', '.join(names)}")
+    if _is_ours(path):
+        return Model.load(path)
+    from armcuda.models.importing.opening import import_model  # which most runs do not need
 
-        return load_authors_model(path)
-    if path.suffix.lower() == ".param":
-        return import_model(path)
-    return Model.load(path)
+    return import_model(path)
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        with safe_open(path, "numpy") as file:
+            return "armcuda" in (file.metadata() or {})
+    except SafetensorError:
+        return False

@@ -41,7 +41,7 @@ def blaming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path} needs what armcuda lacks: {_one_line(str(error))}") from error
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         reason = str(error) if isinstance(error, ValueError) else repr(error)
-        raise ValueError(f"{path} is not a usable model: {_one_line(reason)}") from error
+        raise ValueError(f"{path} is damaged, or not a model: {_one_line(reason)}") from error
 
 
 def _one_line(reason: str) -> str:

@@ -9,8 +9,7 @@ import numpy as np
 
 from armcuda.models.importing.errors import intact, supported
 from armcuda.networks.kernel_algebra import widened
-from armcuda.networks.node_checks import MAX_KERNEL, MAX_SCALE
-from armcuda.networks.nodes import INPUT, Conv
+from armcuda.networks.node_checks import MAX_KERNEL, MAX_SCALE, MAX_WEIGHTS
 from armcuda.networks.program import Floats
 
 
@@ -60,27 +59,25 @@ def centred(kernels: Floats, pads: Sequence[int], dilation: Sequence[int]) -> tu
     return dense, max(pads)
 
 
-def centred_transposed(kernels: Floats, stride: int, pads: Sequence[int]) -> Floats:
-    """Adds zero taps until the kernel has the padding that a graph's transposed layers have.
+def before_shuffle(kernels: Floats, stride: int, pads: Sequence[int]) -> Floats:
+    """A transposed convolution's kernels as those of a plain one that a pixel shuffle follows.
 
     `pads` are what is cut from the top, left, bottom and right of the full result.
     """
-    supported(2 <= stride <= MAX_SCALE, f"a transposed convolution of stride {stride}")
-    (rows, columns), (top, left, bottom, right) = kernels.shape[2:], pads
+    supported(1 <= stride <= MAX_SCALE, f"a transposed convolution of stride {stride}")
+    (inputs, outputs, rows, columns), (top, left, bottom, right) = kernels.shape, pads
     supported(
-        rows - top - bottom == columns - left - right == stride,
+        rows - top - bottom == columns - left - right == stride and min(top, left) >= 0,
         "a transposed convolution that does not enlarge by exactly its stride",
     )
-    side = stride | 1
-    while True:
-        padding = Conv(INPUT, "", (), _checked_side(side), stride=stride).transposed_padding
-        margins = [
-            (padding - pad, side - size - padding + pad)
-            for pad, size in ((top, rows), (left, columns))
-        ]
-        if np.min(margins) >= 0:
-            return np.pad(kernels, [(0, 0), (0, 0), *margins])
-        side += 2
+    radius = -(-max(pads) // stride)
+    side = _checked_side(2 * radius + 1)
+    supported(inputs * outputs * (side * stride) ** 2 <= MAX_WEIGHTS, "a layer of that size")
+    # With whole strides of padding, the taps are a grid of source pixels by sub-pixel positions.
+    margins = [radius * stride - pad for pad in pads]
+    grid = np.pad(kernels, [(0, 0), (0, 0), margins[::2], margins[1::2]])
+    grid = grid.reshape(inputs, outputs, side, stride, side, stride)[:, :, ::-1, :, ::-1]
+    return grid.transpose(1, 3, 5, 0, 2, 4).reshape(-1, inputs, side, side)
 
 
 def _checked_side(side: int) -> int:

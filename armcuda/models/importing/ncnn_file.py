@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import codecs
 import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import ml_dtypes
 import numpy as np
 
 from armcuda.models.importing.errors import intact, supported
-from armcuda.models.importing.trace import Array
+from armcuda.models.importing.trace import LARGEST_WEIGHTS, Array
 
 MAGIC = "7767517"
 LARGEST_PARAM_FILE = 2**23
@@ -51,7 +53,9 @@ class Layer:
 
 def read_layers(path: Path) -> list[Layer]:
     intact(path.stat().st_size <= LARGEST_PARAM_FILE, "it is too large for an ncnn .param")
-    text = path.read_bytes().decode("utf-8-sig", "replace")
+    data = path.read_bytes()
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
     lines = [words for line in text.splitlines() if (words := line.split())]
     intact(lines[:1] == [[MAGIC]], f"an ncnn .param begins with the line {MAGIC}")
     intact(len(lines) > 2 and int(lines[1][0]) == len(lines) - 2, "it miscounts its layers")
@@ -75,6 +79,7 @@ class Weights:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._left = file, os.fstat(file.fileno()).st_size
+        supported(self._left <= LARGEST_WEIGHTS, f"over {LARGEST_WEIGHTS >> 20} MB of weights")
 
     def plain(self, count: int) -> Array:
         return self._take("<f4", count)
@@ -87,7 +92,7 @@ class Weights:
         if tag == FLOAT16_TAG:
             return self._take("<f2", count)
         if tag == BFLOAT16_TAG:
-            return from_bfloat16(self._take("<u2", count))
+            return self._take(ml_dtypes.bfloat16, count)
         table = self.plain(256)
         return table[self._take("u1", count)]
 
@@ -99,7 +104,3 @@ class Weights:
         intact(0 < size <= self._left, "its .bin holds fewer weights than its .param needs")
         self._left -= size
         return np.frombuffer(self._file.read(size), kind, count)
-
-
-def from_bfloat16(bits: Array) -> Array:
-    return (bits.astype(np.uint32) << 16).view(np.float32)

@@ -6,6 +6,7 @@ change, so a value here has a `margin` from its padding until convolutions have 
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from armcuda.models.importing.errors import UnsupportedError, intact, supported
-from armcuda.models.importing.kernels import Filter, centred, centred_transposed
+from armcuda.models.importing.kernels import Filter, before_shuffle, centred
 from armcuda.networks.graph import Graph
 from armcuda.networks.node_checks import (
     LARGEST_FLOAT,
@@ -47,6 +48,7 @@ from armcuda.networks.program import Floats
 
 Array = NDArray[Any]
 Arithmetic = Literal["add", "subtract", "multiply", "divide", "maximum", "minimum"]
+LARGEST_WEIGHTS = 4 * MAX_WEIGHTS  # in bytes
 Network = tuple[Graph, dict[str, Floats]]
 
 
@@ -80,9 +82,10 @@ class Trace:
         """`pads` are zeros at the top, left, bottom and right. By default they keep the size."""
         intact(kernels.ndim == 4 and kernels.size, "a convolution's weights are not 2D kernels")
         self._check_inputs(source, kernels.shape[1] * groups)
+        supported(len(kernels) <= MAX_CHANNELS, f"over {MAX_CHANNELS:,} channels")
         pads = [kernels.shape[2] // 2] * 4 if pads is None else pads
         kernels, pad = centred(kernels, pads, dilation)
-        own, source = self._filter(kernels, bias, len(kernels)), self.pad(source, pad, "zeros")
+        own, source = self._filter(kernels, bias), self.pad(source, pad, "zeros")
         margin, fed = source.margin - own.side // 2, source.index
         supported(margin >= 0, "convolutions without padding, which shrink the picture")
         if source.convolved_margin:
@@ -100,12 +103,9 @@ class Trace:
     ) -> Value:
         """`kernels` are `[input, output, row, column]`."""
         intact(kernels.ndim == 4 and kernels.size, "a convolution's weights are not 2D kernels")
-        self._check_inputs(source, len(kernels))
-        own = self._filter(centred_transposed(kernels, stride, pads), bias, kernels.shape[1])
-        node = Conv(_unpadded(source), "", (len(own.bias),), own.side, stride=stride)
-        made = self._append(node, len(own.bias), source.zoom * stride)
-        self._filters[made.index] = own
-        return made
+        plain = before_shuffle(kernels, stride, pads)
+        bias = None if bias is None else bias[:MAX_CHANNELS].repeat(stride**2)
+        return self.shuffle(self.convolve(source, plain, bias), stride)
 
     def pad(self, source: Value, margin: int, mode: Padding) -> Value:
         if margin == 0:
@@ -233,6 +233,13 @@ class Trace:
         node = Resize(_unpadded(source), int(factor), mode)
         return self._append(node, source.channels, source.zoom * int(factor))
 
+    def scale_of(self, unshuffled: Value) -> int:
+        """The factor of the shuffle that makes a picture of this value."""
+        scale = math.isqrt(unshuffled.channels // self.image.channels)
+        fits = unshuffled.channels == self.image.channels * scale**2
+        supported(fits, "a result with other channels than its input")
+        return scale
+
     def finish(self, result: Value, family: str) -> Network:
         """The graph of all that the result needs, and its weights."""
         fed, scale = self.image.channels, result.zoom
@@ -271,7 +278,7 @@ class Trace:
                 continue
             before, own = self._filters[second.source], self._filters[index]
             saves = len(own.bias) * before.kernels[0].size <= before.kernels.size + own.kernels.size
-            if saves and first.groups == second.groups == first.stride == 1:
+            if saves and first.groups == second.groups == 1:
                 self._filters[index] = self._composed(before, own)
                 self._nodes[index] = replace(first, channels=second.channels)
 
@@ -280,10 +287,10 @@ class Trace:
         self._count_weights(len(second.bias) * first.kernels.shape[1] * side**2)
         return first.then(second)
 
-    def _filter(self, kernels: Array, bias: Array | None, outputs: int) -> Filter:
+    def _filter(self, kernels: Array, bias: Array | None) -> Filter:
         self._count_weights(kernels.size)
-        bias = np.zeros(outputs) if bias is None else bias
-        intact(bias.shape == (outputs,), "a convolution's bias does not fit its weights")
+        bias = np.zeros(len(kernels)) if bias is None else bias
+        intact(bias.shape == (len(kernels),), "a convolution's bias does not fit its weights")
         return Filter(*(np.require(each, np.float32, ["C", "A"]) for each in (kernels, bias)))
 
     def _count_weights(self, count: int) -> None:

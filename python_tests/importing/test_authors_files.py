@@ -11,7 +11,7 @@ from support import largest_difference, patchy_image, psnr, random_model, shared
 
 from armcuda import Upscaler
 from armcuda.inference.engine import ByPatch
-from armcuda.models.authors import authors_key
+from armcuda.models.importing.families.authors import authors_key
 
 
 class LeavesAMark:
@@ -40,7 +40,7 @@ def test_nothing_but_tensors_is_unpickled(tmp_path, suffix):
 
 def test_an_unknown_state_dict_is_refused(tmp_path):
     torch.save({"weight": torch.ones(3)}, tmp_path / "net.pth")
-    with pytest.raises(ValueError, match="none of the ARM authors' networks"):
+    with pytest.raises(ValueError, match="Compact, SPAN, ESRGAN, and the ARM authors'"):
         Upscaler(tmp_path / "net.pth")
 
 

@@ -1,0 +1,30 @@
+"""Real-ESRGAN's SRVGGNetCompact: a plain stack, added to the nearest-neighbour enlargement."""
+
+from __future__ import annotations
+
+from armcuda.models.importing.errors import supported
+from armcuda.models.importing.state_dict import StateDict
+from armcuda.models.importing.trace import Network, Trace
+
+NAME = "Compact"
+
+
+def recognises(state: StateDict) -> bool:
+    stacked = state.has_layer("body.0") and state.has_layer("body.2")
+    return stacked and all(key.startswith("body.") for key in state)
+
+
+def build(state: StateDict) -> Network:
+    supported(
+        state.has_layer("body.1"),
+        "a Compact without PReLU, whose file does not say if it has ReLU or leaky ReLU. "
+        "Export it to ONNX",
+    )
+    net = Trace(state.filter("body.0").kernels.shape[1])
+    x, index = state.convolve(net, "body.0", net.image), 1
+    while state.has_layer(f"body.{index}"):
+        x = state.convolve(net, f"body.{index + 1}", net.prelu(x, state[f"body.{index}.weight"]))
+        index += 2
+    scale = net.scale_of(x)
+    skip = net.resize(net.image, (scale, scale), "nearest")
+    return net.finish(net.add(net.shuffle(x, scale), skip), "compact")

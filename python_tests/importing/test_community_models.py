@@ -1,0 +1,56 @@
+"""Real models, on a photograph of several blocks, against the runtimes that they were made for."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from ncnn_support import run_ncnn
+from skimage import data
+from support import psnr, shared
+from torch_families import Fused, Span
+
+from armcuda import Upscaler
+
+
+def run_onnx_runtime(path, image):
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return session.run(None, {"input": image})[0]
+
+
+@torch.no_grad()
+def run_span_in_torch(path, image):
+    network = Span(4, layer=Fused, width=28)
+    network.load_state_dict(torch.load(path, "cpu"))
+    return network(torch.tensor(image)).numpy()
+
+
+REFERENCES = {
+    "RealESRGAN_General_x4_v3.param": run_ncnn,
+    "realesr-animevideov3-x4.param": run_ncnn,
+    "spanx2_ch48.param": run_ncnn,
+    "4xSPANkendata_fp32.onnx": run_onnx_runtime,
+    "team38_span_ch28_slim.pth": run_span_in_torch,
+}
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_it_agrees_and_enlarges(name):
+    path, picture = shared("models", name), data.astronaut()[80:147, 150:351]
+    image = np.ascontiguousarray(picture.transpose(2, 0, 1)[None] / np.float32(255))
+    expected = (REFERENCES[name](path, image)[0].transpose(1, 2, 0).clip(0, 1) * 255).round()
+    result = Upscaler(path)(picture)
+    assert psnr(result, expected) >= 60 and np.abs(result - expected).max() <= 2
+    scale = len(result) // len(picture)
+    assert psnr(result.reshape(67, scale, 201, scale, 3).mean((1, 3)), picture) > 28
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [
+        ("team34_craft.pth", "nor of a family that armcuda knows: Compact, SPAN, ESRGAN"),
+        ("waifu2x_upconv7_anime_x2.param", "convolutions without padding"),
+    ],
+)
+def test_the_rest_are_refused_by_name(name, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        Upscaler(shared("models", name))
