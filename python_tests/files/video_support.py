@@ -78,3 +78,28 @@ def packets(path, kind):
                 time = None if packet.pts is None else float(packet.pts * packet.time_base)
                 found[packet.stream.index].append((bytes(packet), time))
     return list(found.values())
+
+
+def write_frames(path, pictures, rate=25, codec="ffv1", pixels="yuv420p", options=None, **tags):
+    """Each picture is a luma plane, or a list of all the planes."""
+    with av.open(path, "w") as container:
+        pictures = [each if isinstance(each, list) else [each] for each in pictures]
+        height, width = pictures[0][0].shape
+        stream = container.add_stream(
+            codec, rate, options, width=width, height=height, pix_fmt=pixels, **tags
+        )
+        for picture in pictures:
+            frame = av.VideoFrame(width, height, pixels)
+            bits = frame.format.components[0].bits
+            for plane, values in zip(frame.planes, [*picture, *[2 ** (bits - 1)] * 2], strict=False):
+                samples = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)
+                samples.reshape(plane.height, -1)[:, : plane.width] = values
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def sound(path):
+    """The first track's first channel, as FFmpeg's program decodes it."""
+    words = ["-i", path, "-map", "0:a:0", "-ac", 1, "-f", "f32le", "-"]
+    return np.frombuffer(tool("ffmpeg", *words).stdout, np.float32)
