@@ -150,7 +150,9 @@ def test_ten_bits_outlast_the_matching_of_fields(tmp_path):
         assert np.array_equal(planes(frame)[0], np.floor(4 * moment(number)))
 
 
-@pytest.mark.parametrize(("asked", "count"), [("progressive", 20), ("interlaced", 40), ("telecine", 16)])
+@pytest.mark.parametrize(
+    ("asked", "count"), [("progressive", 20), ("interlaced", 40), ("telecine", 16)]
+)
 def test_the_option_overrides_the_pictures(asked, count, tmp_path):
     fields = range(40) if asked == "progressive" else np.repeat(range(20), 2)
     source = disc(tmp_path / "in.mpg", fields, NTSC)

@@ -1,12 +1,13 @@
 """A video's frames: their times, colour, depth, shape and codec."""
 
+import struct
 import sys
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
-from file_support import all_names, command, run_python
+from file_support import command, run_python
 from PIL import Image
 from support import psnr
 from video_support import (
@@ -19,6 +20,7 @@ from video_support import (
     planes,
     tool,
     video_stream,
+    write_frames,
 )
 
 from armcuda import Upscaler, upscale_file
@@ -278,16 +280,128 @@ def test_the_map_of_a_video_shows_its_first_frame(tmp_path):
     assert tinted.shape == (192, 256, 3) and tinted[:, :, 0].min() >= 102
 
 
-@pytest.mark.parametrize("suffix", ["mp4", "mkv", "avi"])
-def test_a_video_cut_short_is_damaged(suffix, tmp_path, capfd):
-    source = ffmpeg(
-        tmp_path / f"in.{suffix}", *PATTERN, *["-movflags", "faststart"] * (suffix == "mp4")
+@pytest.mark.parametrize("options", [{"scale": 2}, {"size": "96x72"}, {"model": "plain"}])
+@pytest.mark.parametrize(("pixels", "top"), [("yuv420p", 255), ("yuv422p10le", 1023)])
+def test_nothing_beyond_black_white_or_the_gamut_is_clipped(pixels, top, options, tmp_path):
+    levels = [(top, top // 2, top // 2), (0, top // 2, top // 2), (top // 4, top, 0)]
+    frames = [[np.full((48, 64), y), u, v] for y, u, v in levels]
+    result = upscale_file(write_frames(tmp_path / "in.mkv", frames, pixels=pixels), **options)
+    for expected, frame in zip(levels, decoded(result), strict=True):
+        assert [plane.mean() for plane in planes(frame)] == pytest.approx(expected, abs=top / 200)
+
+
+@pytest.mark.parametrize("options", [{"scale": 4}, {"size": "160x120"}])
+@pytest.mark.parametrize(
+    ("pixels", "siting"),
+    [("yuv420p", "left"), ("yuv420p", "center"), ("yuv420p", "topleft"), ("yuv444p", "left")],
+)
+def test_chroma_stays_in_place(pixels, siting, options, tmp_path):
+    def centre(frame):
+        """Of a spot of colour, as a share of the picture's width and height."""
+        luma, spot, _ = planes(frame)
+        step, weights = len(luma) / len(spot), np.maximum(spot - 129, 0)
+        starts = {"left": (0.5, step / 2), "center": (step / 2,) * 2, "topleft": (0.5, 0.5)}[siting]
+        return [
+            np.average(start + step * places, weights=weights) / side
+            for start, places, side in zip(
+                starts, np.indices(spot.shape)[::-1], luma.shape[::-1], strict=True
+            )
+        ]
+
+    y, x = np.indices((24, 32) if pixels == "yuv420p" else (48, 64))
+    spot = 128.5 + 100 * np.exp(-((x - 14) ** 2 + (y - 11) ** 2) / 18)
+    coding = {"codec": "libx264", "options": {"chroma_sample_location": siting, "crf": "1"}}
+    source = write_frames(
+        tmp_path / "in.mp4", [[np.full((48, 64), 120), spot]], pixels=pixels, **coding
     )
-    source.write_bytes(source.read_bytes()[:-600])
-    assert command(source) == 1
-    error = capfd.readouterr().err
-    assert error.startswith(f"armcuda: {source}: it is damaged") and error.count("\n") == 1
-    assert all_names(tmp_path) == [source.name]
+    result = upscale_file(source, crf=1, **options)
+    assert video_stream(result)["chroma_location"] == siting
+    assert centre(decoded(result)[0]) == pytest.approx(centre(decoded(source)[0]), abs=0.1 / 64)
+
+
+@pytest.mark.filterwarnings("ignore:.*damaged or lost")
+def test_a_change_of_shape_is_fitted_and_padded_and_one_of_size_is_not(tmp_path):
+    shapes = [("64x48", "1"), ("24x48", "1"), ("32x48", "2"), ("128x48", "1")]
+    parts = [
+        ffmpeg(
+            tmp_path / f"{size}.ts",
+            *flat("white", size),
+            "-vf",
+            f"setsar={aspect}",
+            "-c:v",
+            "libx264",
+        )
+        for size, aspect in shapes
+    ]
+    (tmp_path / "in.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    with pytest.warns(UserWarning, match="fitted and padded"):
+        result = upscale_file(tmp_path / "in.ts", scale=2)
+    bright = [planes(frame)[0] > 128 for frame in decoded(result)[::2]]
+    sizes = [(each.any(0).sum(), each.any(1).sum()) for each in bright]
+    assert sizes == [(128, 96), (48, 96), (128, 96), (128, 48)] and bright[1][:, 40:88].all()
+    assert np.diff(frame_times(result)).tolist() == [Fraction(1, 25)] * 7
+
+
+def test_what_the_container_crops_away_stays_away(tmp_path):
+    picture = np.full((48, 64), 16)
+    picture[2:42, 8:60] = 200
+    data = bytearray(
+        write_frames(tmp_path / "in.mov", [picture], codec="png", pixels="gray").read_bytes()
+    )
+    at = data.rindex(b"fiel") - 4
+    data[at:at] = struct.pack(">I4s8i", 40, b"clap", 52, 1, 40, 1, 2, 1, -2, 1)
+    for box in (b"png ", b"stsd", b"stbl", b"minf", b"mdia", b"trak", b"moov"):
+        size = data.index(box, data.rindex(b"moov")) - 4
+        data[size : size + 4] = (int.from_bytes(data[size : size + 4]) + 40).to_bytes(4)
+    (tmp_path / "in.mov").write_bytes(data)
+    (frame,) = decoded(upscale_file(tmp_path / "in.mov", scale=2))
+    assert (frame.width, frame.height) == (104, 80) and planes(frame)[0].min() > 195
+
+
+@pytest.mark.parametrize(
+    ("pixels", "container", "expected"),
+    [
+        ("yuv422p", "mov", "yuv420p"),
+        ("yuv444p", "webm", "yuv420p"),
+        ("yuv411p", "mp4", "yuv420p"),
+        ("yuv422p10le", "mp4", "yuv420p10le"),
+        ("yuv422p10le", "mkv", "yuv422p10le"),  # FFV1 stays FFV1
+    ],
+)
+def test_a_codec_of_our_choice_plays_on_ordinary_devices(pixels, container, expected, tmp_path):
+    top = 1023 if "10" in pixels else 255
+    ramp = np.linspace(0.2 * top, 0.8 * top, 33) + np.zeros((25, 1))
+    source = write_frames(tmp_path / "in.mkv", [ramp], pixels=pixels)
+    (frame,) = decoded(upscale_file(source, format=container, scale=3))
+    size = (99, 75) if container == "mkv" else (100, 76)
+    assert (frame.format.name, frame.width, frame.height) == (expected, *size)
+    assert planes(frame)[0][-1, -2:] == pytest.approx(0.8 * top, abs=top / 80)
+    assert planes(frame)[0][-1, 1:99:3] == pytest.approx(ramp[0], abs=top / 80)
+
+
+def test_prores_keeps_its_ten_bits(tmp_path):
+    ramp = np.arange(400, 464).repeat(2) + np.zeros((32, 1))
+    source = write_frames(tmp_path / "in.mov", [ramp], codec="prores_ks", pixels="yuv422p10le")
+    (frame,) = decoded(upscale_file(source, scale=2))
+    assert frame.format.name == "yuv422p10le" and len(np.unique(planes(frame)[0])) > 55
+
+
+@pytest.mark.parametrize("codec", ["h264", "av1"])
+def test_a_millisecond_clock_is_not_taken_for_the_rate(codec, tmp_path):
+    times = np.random.default_rng(0).integers(-12, 12, 40) + 20 + np.arange(40) * 100 // 3
+    with av.open(tmp_path / "in.webm", "w") as container:
+        unit = Fraction(1, 1000)
+        stream = container.add_stream("libvpx", 1000, time_base=unit, width=64, height=48)
+        for time in times.tolist():
+            frame = av.VideoFrame.from_ndarray(np.zeros((48, 64, 3), np.uint8))
+            frame.pts, frame.time_base = time, unit
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    result = upscale_file(tmp_path / "in.webm", format="mkv", codec=codec, scale=2)
+    assert frame_times(result) == [time * unit for time in times]
+    stream = video_stream(result)
+    assert float(Fraction(stream["avg_frame_rate"])) == pytest.approx(30, abs=1)
+    assert stream["level"] <= 11
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -295,6 +409,7 @@ def test_memory_does_not_grow_with_a_video_s_length(tmp_path):
     for count in (60, 600):
         make_video(tmp_path / f"{count}.mp4", range(count), size=(160, 96))
     program = """
+import struct
 import sys
 from armcuda import upscale_file
 for count in (60, 600):

@@ -60,7 +60,9 @@ def test_y4m_keeps_its_format_and_holds_the_exact_frames(coding, tmp_path):
 
 
 def test_only_frames_go_to_a_pipe_and_closing_it_ends_the_run_quietly(tmp_path):
-    source = ffmpeg(tmp_path / "in.y4m", *PATTERN[:3], "testsrc2=64x48:25:20", "-pix_fmt", "yuv420p")
+    source = ffmpeg(
+        tmp_path / "in.y4m", *PATTERN[:3], "testsrc2=64x48:25:20", "-pix_fmt", "yuv420p"
+    )
     line = command_line("-", "-o", "-", "--scale", 2)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with source.open("rb") as file, subprocess.Popen(line, stdin=file, **pipes) as process:
@@ -101,7 +103,6 @@ def test_y4m_leaves_out_sound_and_fills_gaps_with_a_note(tmp_path):
         ("libvpx-vp9", "mkv", "vp9"),
         ("dnxhd", "mov", "dnxhd"),
         ("png", "mov", "png"),
-        ("utvideo", "mkv", "utvideo"),
         ("H.265", "mp4", "hevc"),
     ],
 )

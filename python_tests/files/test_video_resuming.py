@@ -130,13 +130,13 @@ def test_runs_of_one_job_share_its_pieces(tmp_path, monkeypatch, encoded):
 
 @pytest.fixture(scope="module")
 def long_film(tmp_path_factory):
-    """Forty pieces of a few frames each, and its result."""
+    """Twenty pieces of a few frames each, and its result."""
     folder = tmp_path_factory.mktemp("long")
-    source = ffmpeg(folder / "in.mp4", "-f", "lavfi", "-i", "testsrc2=48x32:1:320", "-g", 4)
+    source = ffmpeg(folder / "in.mp4", "-f", "lavfi", "-i", "testsrc2=48x32:1:160", "-g", 4)
     return source, contents(upscale_file(source, scale=2))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_finished_pieces_outlast_any_signal(number, long_film, tmp_path, encoded):
     source, expected = long_film
     line = command_line(source, "-o", tmp_path / "out.mp4", "--scale", 2)

@@ -1,6 +1,8 @@
 """What lies beside a video's frames, and previews."""
 
+import re
 import socket
+import struct
 from fractions import Fraction
 
 import av
@@ -18,7 +20,9 @@ from video_support import (
     make_video,
     packets,
     planes,
+    sound,
     tool,
+    video_stream,
 )
 
 from armcuda import Upscaler, upscale_file
@@ -247,3 +251,114 @@ def test_a_playlist_cannot_reach_the_network(tmp_path):
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def loudness(samples, frequency, rate=48000):
+    """Of a pure tone, as a share of all that is heard."""
+    power = np.abs(np.fft.rfft(samples)) ** 2
+    return (
+        power[np.abs(np.fft.rfftfreq(len(samples), 1 / rate) - frequency) < 100].sum() / power.sum()
+    )
+
+
+@pytest.fixture(scope="module")
+def three_tones(tmp_path_factory):
+    """A second each of 500, 3000 and 500 Hz, under one group of pictures."""
+    tones = "aevalsrc='sin(2*PI*t*if(between(t,1,2),3000,500))/2':s=48000:d=3"
+    words = ["-f", "lavfi", "-i", "testsrc2=32x32:25:3", "-f", "lavfi", "-i", tones, "-bf", 0]
+    return ffmpeg(tmp_path_factory.mktemp("tones") / "tones.mov", *words)
+
+
+@pytest.mark.parametrize("container", ["mkv", "mp4"])
+def test_sound_that_was_trimmed_stays_away(container, three_tones, tmp_path):
+    source = ffmpeg(tmp_path / "in.mp4", "-ss", 2.04, "-i", three_tones, "-c", "copy")
+    heard = sound(upscale_file(source, format=container, scale=2))
+    assert len(heard) / 48000 == pytest.approx(0.96, abs=0.045) and loudness(heard, 3000) < 0.01
+
+
+@pytest.mark.parametrize("container", ["mov", "mkv"])
+def test_sound_between_two_edits_stays_away(container, three_tones, tmp_path):
+    data = bytearray(three_tones.read_bytes())
+    for at in [found.start() for found in re.finditer(b"elst", data)][::-1]:
+        rate = int.from_bytes(data[data.index(b"mdhd", at) + 16 :][:4])
+        start = int.from_bytes(data[at + 16 : at + 20])
+        edits = struct.pack(">7I", 2, 1000, start, 65536, 1000, start + 2 * rate, 65536)
+        data[at + 8 : at + 24] = edits
+        for box in (b"elst", b"edts", b"trak", b"moov"):  # each has grown by one edit
+            size = data.rindex(box, 0, at + 4) - 4
+            data[size : size + 4] = (int.from_bytes(data[size : size + 4]) + 12).to_bytes(4)
+    (tmp_path / "in.mov").write_bytes(data)
+    result = upscale_file(tmp_path / "in.mov", format=container, scale=2)
+    heard = sound(result)
+    assert len(decoded(result)) == 50 and len(heard) / 48000 == pytest.approx(2, abs=0.045)
+    assert loudness(heard, 3000) < 0.02
+
+
+@pytest.mark.parametrize(("name", "codec"), [("in.wmv", "wmav2"), ("in.avi", "adpcm_ms")])
+def test_sound_that_cannot_be_copied_is_converted_without_loss(name, codec, tmp_path):
+    source = ffmpeg(tmp_path / name, *PATTERN, *TONE, "-c:a", codec)
+    with pytest.warns(UserWarning, match=f"its {codec} sound .* without loss"):
+        result = upscale_file(source, scale=2)
+    old, new = sound(source), sound(result)
+    assert len(old) > 15_000 and new == pytest.approx(old, abs=1e-6)
+
+
+def test_matroska_s_own_webvtt_is_kept_and_an_unknown_codec_is_named(tmp_path):
+    (tmp_path / "words.srt").write_text("1\n00:00:00,100 --> 00:00:00,300\nhello\n")
+    words = ["-i", tmp_path / "words.srt", "-metadata:s:s:0", "language=fra", "-write_crc32", 0]
+    data = ffmpeg(tmp_path / "srt.mkv", *PATTERN, *words, "-c:s", "srt").read_bytes()
+    for name in ("WEBVTT", "NOSUCH"):  # the track's size is kept by a shorter form of its number
+        old = re.search(
+            rb"(?s)\x73\xc5\x88.{8}(.{1,40}?)\x86\x8bS_TEXT/UTF8",
+            data[data.rindex(b"\x73\xc5\x88") :],
+        )
+        new = b"\x73\xc5\x86" + old[0][5:11] + old[1] + b"\x86\x8dS_TEXT/" + name.encode()
+        (tmp_path / f"{name}.mkv").write_bytes(data.replace(old[0], new))
+    result = upscale_file(tmp_path / "WEBVTT.mkv", scale=2)
+    assert described(result)[0][1][:3] == ("subtitle", "webvtt", "fra")
+    assert packets(result, "subtitle") == [[(b"hello", 0.1)]]
+    with pytest.raises(ValueError, match="S_TEXT/NOSUCH subtitle track, which FFmpeg cannot read"):
+        upscale_file(tmp_path / "NOSUCH.mkv", scale=2)
+
+
+@pytest.mark.parametrize("box", [b"uuid", b"udta"])
+def test_xmp_is_left_behind_with_a_note(box, tmp_path):
+    def boxed(name, content):
+        return (8 + len(content)).to_bytes(4) + name + content
+
+    data, xmp = ffmpeg(tmp_path / "in.mov", *PATTERN).read_bytes(), b"<x:xmpmeta/>"
+    at = data.rindex(b"moov") - 4
+    if box == b"uuid":
+        data += boxed(box, bytes.fromhex("be7acfcb97a942e89c71999491e3afac") + xmp)
+    else:
+        data = data[:at] + boxed(b"moov", data[at + 8 :] + boxed(box, boxed(b"XMP_", xmp)))
+    (tmp_path / "in.mov").write_bytes(data)
+    with pytest.warns(UserWarning, match="its XMP is not carried over"):
+        assert xmp not in upscale_file(tmp_path / "in.mov", scale=2).read_bytes()
+
+
+@pytest.mark.parametrize("name", ["in.ts", "in.mpg"])
+def test_a_broadcast_starts_at_zero_with_its_sound_in_step(name, tmp_path):
+    source = ffmpeg(tmp_path / name, *PATTERN, *TONE, "-output_ts_offset", 3600)
+    result = upscale_file(source, scale=2)
+    old, new = (
+        [frame_times(path)[0], packets(path, "audio")[0][0][1]] for path in (source, result)
+    )
+    assert min(new) == 0 and new[0] - new[1] == pytest.approx(old[0] - old[1], abs=0.001)
+    assert float(ffprobe(result)["format"]["duration"]) < 0.5
+
+
+@pytest.mark.parametrize(
+    ("rate", "timecode", "options", "expected"),
+    [
+        (25, "01:00:00:00", {"start": 2}, "01:00:02:00"),
+        (25, "23:59:59:20", {"start": 0.5}, "00:00:00:08"),
+        ("30000/1001", "00:00:59;00", {"start": 1}, "00:01:00;02"),
+        ("30000/1001", "00:09:59;00", {"start": 1}, "00:10:00;00"),
+        (25, "01:00:00:10", {"fields": "interlaced"}, "01:00:00:20"),
+    ],
+)
+def test_a_timecode_names_the_result_s_first_frame(rate, timecode, options, expected, tmp_path):
+    words = ["-f", "lavfi", "-i", f"color=gray:32x32:{rate}:2.2", "-timecode", timecode]
+    result = upscale_file(ffmpeg(tmp_path / "in.mov", *words), size="32x32", **options)
+    assert video_stream(result)["tags"]["timecode"] == expected

@@ -91,7 +91,9 @@ def write_frames(path, pictures, rate=25, codec="ffv1", pixels="yuv420p", option
         for picture in pictures:
             frame = av.VideoFrame(width, height, pixels)
             bits = frame.format.components[0].bits
-            for plane, values in zip(frame.planes, [*picture, *[2 ** (bits - 1)] * 2], strict=False):
+            for plane, values in zip(
+                frame.planes, [*picture, *[2 ** (bits - 1)] * 2], strict=False
+            ):
                 samples = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16)
                 samples.reshape(plane.height, -1)[:, : plane.width] = values
             container.mux(stream.encode(frame))

@@ -97,6 +97,8 @@ class Chooser:
             sampling = sampling._replace(chroma="444")
         stored = frames.format.stored_as(encoder.pixel_format(sampling))
         stored = replace(stored, size=size, aspect=aspect)
+        if encoder.standard == "dnxhd" and stored.matrix in (BT470BG, SMPTE170M):
+            stored = replace(stored, matrix=BT709)  # it cannot state BT.601
         if stored.sampling.depth < sampling.depth:
             self.notes.append(f"FFmpeg writes {encoder.name} from {stored.sampling.depth} bits")
         if "MASTERING_DISPLAY_METADATA" in side_data and not hdr.parameters(

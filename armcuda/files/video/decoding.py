@@ -133,8 +133,8 @@ class FrameClock:
 
     def stamp(self, frame: Frame) -> None:
         pts = self._next if frame.best_effort_timestamp is None else frame.best_effort_timestamp
-        if self._last is not None:
-            pts = max(pts, self._last + 1)
+        if self._last is not None and pts <= self._last:
+            pts = self._next if self._source.is_broadcast else self._last + 1
         # A duration that FFmpeg guessed is rounded down, and that would add up.
         is_guess = frame.pts is None and abs(frame.duration - self._period) <= 1
         if is_guess or frame.duration <= 1:

@@ -95,13 +95,15 @@ class Encoder:
             "mjpeg": {"strict": "unofficial"},  # or it refuses limited range
         }.get(name, {})
         parameters = hdr.parameters(name, side_data)
+        if name in ("libx264", "libx264rgb"):
+            parameters += ["cpu-independent=1"]  # with AVX-512, two runs would otherwise differ
         if name == "libx265":
             parameters += ["log-level=none", "info=0"]
             parameters += [f"pools={settings.threads}"] if settings.threads else []
         if name == "libsvtav1":
             os.environ.setdefault("SVT_LOG", "0")  # its banner can be silenced in no other way
         if parameters:
-            chosen[f"{name.removeprefix('lib')}-params"] = ":".join(parameters)
+            chosen[f"{name.removeprefix('lib').removesuffix('rgb')}-params"] = ":".join(parameters)
         return chosen
 
     def _quality_options(self, settings: Settings) -> dict[str, str]:

@@ -78,33 +78,48 @@ class FieldHandler:
     def _treated(
         self, frames: list[Frame], places: list[Fraction], own: slice, last_result: list[Frame]
     ) -> tuple[list[Frame], list[Fraction]]:
-        """New frames for `frames[own]`, with their places and that of their end."""
-        cadence, own_places = self._cadence, places[own.start : own.stop + 1]
+        """New frames for the cycle `frames[own]`, with their places and that of their end."""
+        own_places, is_last = places[own.start : own.stop + 1], own.stop == len(frames)
         lengths = [round(end - start) for start, end in pairwise(places)]
-        if self._is_film and 3 in lengths and not any(f.interlaced_frame for f in frames[own]):
-            return frames[own], _without_soft_pulldown(places)[own.start : own.stop + 1]
+        is_soft = 3 in lengths or (is_last and self._cadence.treatment is Treatment.SOFT_TELECINE)
+        if self._is_film and is_soft and not any(f.interlaced_frame for f in frames[own]):
+            steady = _without_soft_pulldown(places[: len(frames)])
+            return frames[own], [*steady, steady[-1] + Fraction(5, 2)][own.start : own.stop + 1]
         pattern = self._pattern(frames[: own.stop])
         if pattern is Pattern.WHOLE:
             return frames[own], own_places
         if pattern is Pattern.VIDEO:
-            deinterlace = f"bwdif=mode=send_field:parity={cadence.order}:deint=all"
             halves = [[start, (start + end) / 2] for start, end in pairwise(own_places)]
-            fields = _run(frames, deinterlace)[2 * own.start : 2 * own.stop]
+            fields = self._deinterlaced(frames)[2 * own.start : 2 * own.stop]
             return fields, [*chain(*halves), own_places[-1]]
-        # fieldmatch compares 8-bit frames, and weaves its result from its second input. Used
-        # so, it keeps back its last frame.
-        match = "split[a][b];[a]format=yuv420p[seen];[seen][b]fieldmatch=ppsrc=1"
-        matched = _run([*frames, frames[-1]], f"{match}:order={cadence.order}")[own]
-        is_last = own.stop == len(frames)
+        matched = self._matched(frames, own)
         if not self._is_film or set(lengths[own]) != {2} or not (is_last or len(matched) == CYCLE):
             return matched, own_places
-        # A cycle that is cut off may have no repeat, so there a frame must be a near copy to go.
-        is_whole = len(matched) == CYCLE and (last_result or cadence.is_forced)
-        seen = [*last_result, *matched]
-        decimate = f"decimate=cycle={max(len(seen), 2)}:mixed=1:dupthresh={100 if is_whole else 3}"
-        kept = _run(seen, decimate)[len(last_result) :]
+        kept = self._decimated(matched, last_result)
         step = Fraction(2) if len(kept) == CYCLE else Fraction(5, 2)
         return kept, [own_places[0] + step * number for number in range(len(kept) + 1)]
+
+    def _deinterlaced(self, frames: list[Frame]) -> list[Frame]:
+        return _run(frames, f"bwdif=mode=send_field:parity={self._cadence.order}:deint=all")
+
+    def _matched(self, frames: list[Frame], own: slice) -> list[Frame]:
+        # fieldmatch compares 8-bit frames, and weaves its result from its second input. Used so,
+        # it keeps back its last frame.
+        graph = "split[a][b];[a]format=yuv420p[seen];[seen][b]fieldmatch=ppsrc=1:mode=pc_n_ub"
+        matched = _run([*frames, frames[-1]], f"{graph}:order={self._cadence.order}")[own]
+        # fieldmatch flags what it finds combed, but also much sharp film. Only a film's very first
+        # field is likely to have lost its partner.
+        if own.start == 0 and matched[0].interlaced_frame:
+            is_orphan = examine(frames[:2]).pattern is Pattern.SHIFTED
+            matched[0] = self._deinterlaced(frames[:2])[0] if is_orphan else matched[0]
+        return matched
+
+    def _decimated(self, matched: list[Frame], last_result: list[Frame]) -> list[Frame]:
+        # A cycle that is cut off may have no repeat, so there a frame must be a near copy to go.
+        has_repeat = len(matched) == CYCLE and (last_result or self._cadence.is_forced)
+        seen = [*last_result, *matched]
+        graph = f"decimate=cycle={max(len(seen), 2)}:mixed=1:dupthresh={100 if has_repeat else 3}"
+        return _run(seen, graph)[len(last_result) :]
 
     def _pattern(self, frames: list[Frame]) -> Pattern:
         """The film's usual pattern, unless this cycle clearly shows another."""

@@ -104,9 +104,10 @@ class _SteadyClock:
             expected = self._expected.get(stream.index, time)
             # A track may pause for long, but the whole programme does not.
             leapt = time > max(self._expected.values(), default=time) + _LONGEST_GAP
-            # Sound may overlap a little, but two frames cannot share a time.
+            # Times may be a little off, but not that of a key frame which starts a new recording.
             length = (packet.duration or 0) * unit
-            overlap = length if stream.type == "video" and length else _LONGEST_STEP_BACK
+            is_key_frame = stream.type == "video" and packet.is_keyframe
+            overlap = length if is_key_frame and length else _LONGEST_STEP_BACK
             if leapt or time < expected - overlap:
                 self._offset += expected - time
                 time = expected
