@@ -88,6 +88,13 @@ def hidden_facts(frame: Frame) -> dict[str, str]:
     return dict(re.findall(r" (cl|sar|i):(\S+)", log.text(messages)))
 
 
+def chroma_siting(frame: Frame) -> str:
+    """Without a tag, chroma is where players look for it: JPEG's in the centre, else left."""
+    tagged = hidden_facts(frame)["cl"]
+    untagged = "center" if "yuvj" in frame.format.name else "left"
+    return untagged if tagged == "unspecified" else tagged
+
+
 def _add(graph: Any, text: str) -> tuple[_Pad, _Pad]:
     """Adds a graph's filters, and returns its one open input and its one open output."""
     inputs: list[tuple[str | None, _Pad]] = []

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import av.logging
 
 Messages = list[tuple[int, str, str]]  # level, the name of who logged it, text
+_QUIET = -8  # AV_LOG_QUIET
 _one_at_a_time = threading.RLock()  # the log's settings belong to the whole process
 
 
@@ -23,9 +24,17 @@ def captured() -> Iterator[Messages]:
         try:
             yield messages
         finally:
-            av.logging.set_level(level)
+            _restore(level)
             av.logging.set_skip_repeated(skip_repeated)
             messages += from_others
+
+
+def _restore(level: int | None) -> None:
+    """PyAV's own way to be silent, None, fails for a message that another thread has under way."""
+    av.logging.set_level(_QUIET if level is None else level)
+    if level in (None, _QUIET):
+        av.logging.restore_default_callback()  # which, unlike PyAV's, needs no lock of Python's
+        av.logging.set_libav_level(_QUIET)
 
 
 def text(messages: Messages) -> str:

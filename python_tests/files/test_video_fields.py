@@ -22,7 +22,7 @@ def moment(number):
 
 def disc(path, fields, rate, order="tff", flagged=True):
     """`fields` says which moment each field shows, in the order in which they are shown."""
-    first = ROWS % 2 == (order == "bff")
+    first = ["tff", "bff"].index(order) == ROWS % 2
     woven = [np.where(first, moment(a), moment(b)) for a, b in np.reshape(fields, (-1, 2))]
     raw = write_frames(path.with_suffix(".nut"), woven, rate)
     flags = ["-flags", "+ilme+ildct", "-top", int(order == "tff")] * flagged
@@ -80,7 +80,7 @@ def test_hard_telecine_is_undone(name, order, count, tmp_path, capsys):
     assert video_stream(tmp_path / "out.mkv")["avg_frame_rate"] == "24000/1001"
 
 
-@pytest.mark.parametrize("skipped", [2, 4, 8])
+@pytest.mark.parametrize("skipped", [2, 4, 6, 8])
 def test_telecine_that_starts_anywhere_in_its_cycle_loses_no_frame(skipped, tmp_path, capsys):
     fields = pulldown(range(28))[skipped:]
     _, moments, _ = whole(disc(tmp_path / "in.mkv", fields, NTSC), capsys)

@@ -23,7 +23,8 @@ from video_support import (
     write_frames,
 )
 
-from armcuda import Upscaler, upscale_file
+from armcuda import upscale_file
+from armcuda.inference.defaults import DEFAULT_MODELS, Content
 
 CONTAINERS = ["mp4", "mkv", "webm", "mov"]
 TIMINGS = {
@@ -261,17 +262,12 @@ def test_quality_is_good_by_default_and_follows_its_option(tmp_path):
     assert scores[0] + 3 < scores[1] < scores[2] - 3 and scores[1] > 40
 
 
-def test_video_goes_through_one_stream_of_the_lossy_model(tmp_path, monkeypatch, capsys):
-    asked = []
-
-    def stream(upscaler, original=Upscaler.stream, **dial):
-        asked.append(dial)
-        return original(upscaler, **dial)
-
-    monkeypatch.setattr(Upscaler, "stream", stream)
-    assert command(make_video(tmp_path / "in.mp4"), "--deadline-ms", 1e6) == 0
-    assert asked == [{"deadline_ms": 1e6}]
-    assert capsys.readouterr().out.endswith("in-x4.mp4 256x192 with plain-lossy x4\n")
+def test_yuv_and_rgb_video_each_get_their_own_default_model(tmp_path, capsys):
+    rgb = ffmpeg(tmp_path / "rgb.mov", *flat("red"), "-c:v", "png")
+    for source, content in ((make_video(tmp_path / "in.mp4"), "YUV video"), (rgb, "lossy motion")):
+        assert command(source, "--deadline-ms", 1e6) == 0
+        model = DEFAULT_MODELS[Content(content)]
+        assert capsys.readouterr().out.endswith(f" 256x192 with {model} x4\n")
 
 
 def test_the_map_of_a_video_shows_its_first_frame(tmp_path):
@@ -348,7 +344,7 @@ def test_what_the_container_crops_away_stays_away(tmp_path):
     data = bytearray(
         write_frames(tmp_path / "in.mov", [picture], codec="png", pixels="gray").read_bytes()
     )
-    at = data.rindex(b"fiel") - 4
+    at = data.rindex(b"stts") - 4  # the end of the description of the samples
     data[at:at] = struct.pack(">I4s8i", 40, b"clap", 52, 1, 40, 1, 2, 1, -2, 1)
     for box in (b"png ", b"stsd", b"stbl", b"minf", b"mdia", b"trak", b"moov"):
         size = data.index(box, data.rindex(b"moov")) - 4

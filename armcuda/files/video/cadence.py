@@ -125,6 +125,13 @@ def examine(frames: Sequence[Frame]) -> Evidence:
     return Evidence(pattern, float(np.median(motions)))
 
 
+def starts_with_a_lone_field(frames: Sequence[Frame], cadence: Cadence) -> bool:
+    """Whether the first frame's second field belongs with the next frame's first."""
+    step = 1 if cadence.order == "tff" else -1
+    (first, second), (third, _) = (_fields(frame)[::step] for frame in frames[:2])
+    return _distance(first, second) > 3 * _distance(second, third) + _STILL
+
+
 def _is_like_a_disc(source: Source, first: Frame) -> bool:
     has_size = first.width in _DISC_WIDTHS and first.height in _DISC_HEIGHTS
     return has_size and (_is_ntsc(source.rate) or abs(source.rate - 25) < 0.05)

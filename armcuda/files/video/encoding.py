@@ -117,7 +117,7 @@ class Encoding:
 
     def _converted(self, frames: Iterable[Frame], given: FrameFormat) -> Iterator[Frame]:
         stored, filters = self.format, None
-        graphs = ["setfield=prog"]
+        graphs = ["setfield=prog,sidedata=delete"]  # which described the input's frames
         if replace(given, aspect=stored.aspect, sampling=stored.sampling) != stored:
             graphs.append(conversion(given, stored))
         for frame in frames:

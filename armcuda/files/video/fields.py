@@ -19,6 +19,7 @@ from armcuda.files.video.cadence import (
     Pattern,
     Treatment,
     examine,
+    starts_with_a_lone_field,
 )
 from armcuda.files.video.source import Frame
 
@@ -107,11 +108,9 @@ class FieldHandler:
         # it keeps back its last frame.
         graph = "split[a][b];[a]format=yuv420p[seen];[seen][b]fieldmatch=ppsrc=1:mode=pc_n_ub"
         matched = _run([*frames, frames[-1]], f"{graph}:order={self._cadence.order}")[own]
-        # fieldmatch flags what it finds combed, but also much sharp film. Only a film's very first
-        # field is likely to have lost its partner.
-        if own.start == 0 and matched[0].interlaced_frame:
-            is_orphan = examine(frames[:2]).pattern is Pattern.SHIFTED
-            matched[0] = self._deinterlaced(frames[:2])[0] if is_orphan else matched[0]
+        # What fieldmatch flags as still combed is not deinterlaced, as much sharp film is among it.
+        if own.start == 0 and len(frames) > 1 and starts_with_a_lone_field(frames, self._cadence):
+            matched[0] = self._deinterlaced(frames[:2])[0]
         return matched
 
     def _decimated(self, matched: list[Frame], last_result: list[Frame]) -> list[Frame]:

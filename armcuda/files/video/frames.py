@@ -94,8 +94,6 @@ class Frames:
             graphs.append(conversion(old, replace(new, size=fitted)))
         if fitted != new.size:
             graphs.append(f"pad={new.size[0]}:{new.size[1]}:-1:-1")
-        if frame.planes[0].line_size < 0:  # stored from the bottom up
-            graphs.append("copy")
         return graphs
 
     def _cropped(self, size: Size) -> Size:
@@ -126,7 +124,7 @@ class Frames:
         if new.matrix == old.working_matrix:
             self.format = replace(new, matrix=old.matrix)
         self.time_base, self.start = frame.time_base, (frame.pts or 0) * frame.time_base
-        self._graphs = [*graphs, conversion(new, new), "copy"]
+        self._graphs = [*graphs, conversion(new, new)]
 
     def _filtered(self, frames: Iterator[Frame]) -> Iterator[Frame]:
         if (first := next(frames, None)) is None:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import av
-import numpy as np
 
 from armcuda.files import overlap
-from armcuda.files.enlarging import Enlarger
+from armcuda.files.enlarging import Enlarge, Enlarger
 from armcuda.files.video.encoding import Coded, Encoding
 from armcuda.files.video.frames import Frames
 from armcuda.files.video.pieces import END, SECONDS, Pieces
@@ -35,9 +34,8 @@ class Maker:
         has_deadline: bool,
     ) -> None:
         self._frames, self._encoding, self._enlarger = frames, encoding, enlarger
-        self._has_deadline = has_deadline
-        self._sizing = replace(sizing, result=sizing.enlarged)  # the encoding reduces, in planes
-        self._enlarged_format = replace(frames.format, size=sizing.enlarged)
+        self._sizing, self._has_deadline = sizing, has_deadline
+        self._enlarged_format = replace(frames.format, size=sizing.result)
 
     def whole(self) -> Iterator[Coded]:
         """In one go, for a pipe."""
@@ -125,34 +123,8 @@ class Maker:
             enlarge = enlarge if self._has_deadline else None
             yield item
 
-    def _start(self) -> Callable[[Frame], Frame]:
-        enlarge = self._enlarger.start(self._sizing, moving=True)
-        is_rgb = self._frames.format.sampling.chroma == "rgb"
-
-        def enlarged(frame: Frame) -> Frame:
-            if is_rgb:
-                pixels = np.ascontiguousarray(enlarge(frame.to_ndarray()))
-                result = av.VideoFrame.from_numpy_buffer(pixels, frame.format.name)
-            else:
-                result = _temporary_yuv(enlarge, frame, self._frames.format, self._enlarged_format)
-            result.pts, result.duration = frame.pts, frame.duration
-            result.time_base = frame.time_base
-            return result
-
-        return enlarged
-
-
-def _temporary_yuv(enlarge, frame, old, new):  # type: ignore[no-untyped-def]
-    from armcuda.ffmpeg.filtering import Filters
-    from armcuda.files.video.pixels import conversion
-
-    name = old.sampling._replace(chroma="rgb").plain_format
-    (rgb,) = Filters(frame, conversion(old, old.stored_as(name))).push(frame)
-    large = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(enlarge(rgb.to_ndarray())), name)
-    new.stored_as(name).tag_for_work(large)
-    large.time_base = frame.time_base
-    (result,) = Filters(large, conversion(new.stored_as(name), new), threads=None).push(large)
-    return result
+    def _start(self) -> Enlarge:
+        return self._enlarger.start(self._sizing, moving=True)
 
 
 def _until_the_end_of_a_piece(items: Iterator[Frame], ends: list[_PieceEnd]) -> Iterator[Frame]:

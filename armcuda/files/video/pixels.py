@@ -9,7 +9,7 @@ from typing import Any
 import av
 import numpy as np
 
-from armcuda.ffmpeg.filtering import hidden_facts
+from armcuda.ffmpeg.filtering import chroma_siting
 from armcuda.ffmpeg.formats import (
     BT709,
     FULL,
@@ -21,6 +21,7 @@ from armcuda.ffmpeg.formats import (
     guessed_matrix,
 )
 from armcuda.files.video.source import Frame
+from armcuda.inference.planes.layouts import samples
 from armcuda.inference.sizing import Size
 
 _MATRICES_THAT_SWSCALE_KNOWS = (1, 4, 5, 6, 7, 9)
@@ -46,7 +47,7 @@ class FrameFormat:
         is_grey = sampling.chroma == "grey"
         is_full = frame.color_range == FULL or (is_grey and frame.color_range != LIMITED)
         has_matrix = frame.colorspace not in (RGB_MATRIX, UNSPECIFIED, RESERVED)
-        siting = hidden_facts(frame)["cl"]
+        siting = "left" if sampling.chroma == "444" else chroma_siting(frame)
         described = FrameFormat(
             size=size,
             aspect=aspect,
@@ -56,7 +57,7 @@ class FrameFormat:
             range=FULL if is_full else LIMITED,
             primaries=_tag(frame.color_primaries),
             transfer=_tag(frame.color_trc),
-            siting="left" if siting == "unspecified" or sampling.chroma == "444" else siting,
+            siting=siting,
         )
         is_rgb = sampling.chroma == "rgb"
         return replace(described, matrix=RGB_MATRIX, range=FULL) if is_rgb else described
@@ -106,17 +107,11 @@ def conversion(old: FrameFormat, new: FrameFormat) -> str:
     )
 
 
-def samples(plane: Any, depth: int) -> np.ndarray:
-    """A view of one plane of a planar frame."""
-    rows = np.frombuffer(plane, np.uint8 if depth == 8 else np.uint16).reshape(plane.height, -1)
-    return rows[:, : plane.width]
-
-
 def padded(frame: Frame, size: Size, depth: int) -> Frame:
     """A planar frame with its last column and row repeated up to `size`."""
     result = av.VideoFrame(*size, frame.format.name)
     for old, new in zip(frame.planes, result.planes, strict=True):
-        added = (0, new.height - old.height), (0, new.width - old.width)
+        added = (0, new.height - old.height), (0, new.width - old.width), (0, 0)
         samples(new, depth)[:] = np.pad(samples(old, depth), added, "edge")
     result.pts, result.duration = frame.pts, frame.duration
     return result

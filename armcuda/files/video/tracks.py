@@ -109,8 +109,13 @@ class TrackCopier:
         self._last_dts: int | None = None
         self.glitches = 0
 
+    def finish(self) -> Iterator[Packet]:
+        yield from self.copy(None)
+        for frame in self._source.codec_context.decode(None) if self._decodes else ():
+            yield from self._stream.encode(frame)
+
     def copy(self, packet: Packet | None) -> Iterator[Packet]:
-        """Sound comes out one packet late, and None brings the last."""
+        """Sound comes out one packet late."""
         if packet is not None and self._is_cut_out(packet):
             self._is_at_edit = True
             return

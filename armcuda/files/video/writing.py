@@ -133,4 +133,4 @@ class Writer:
             elif packet.stream_index == self._source.index and packet.dts is not None:
                 place = float(packet.dts * packet.time_base - self._window.origin)
         for copier in self._copiers.values():
-            yield from ((place, copied) for copied in copier.copy(None))
+            yield from ((place, copied) for copied in copier.finish())

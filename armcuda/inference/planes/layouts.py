@@ -10,7 +10,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.ffmpeg.filtering import hidden_facts
+from armcuda.ffmpeg.filtering import chroma_siting
 from armcuda.ffmpeg.formats import Sampling
 from armcuda.inference.planes.filters import Axis, Plane
 
@@ -55,11 +55,9 @@ class Layout:
 
     @staticmethod
     def of(frame: av.VideoFrame) -> Layout:
-        """Without a tag, chroma is where players look for it: JPEG's in the centre, else left."""
         own, parts = frame.format, frame.format.components
         steps = 16 // own.chroma_height(16), 16 // own.chroma_width(16)
-        siting = _SITINGS["center" if "yuvj" in own.name else "left"]
-        siting = _SITINGS.get(hidden_facts(frame)["cl"], siting)
+        siting = _SITINGS[chroma_siting(frame)]
         return Layout(own.name, own.is_rgb, len(parts), parts[0].bits, steps, siting)
 
     @property
