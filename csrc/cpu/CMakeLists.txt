@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 add_library(armcuda_cpu STATIC
   changes.cpp dispatch.cpp engine.cpp layer_packing.cpp memory.cpp packing.cpp pipeline.cpp
   region.cpp resample.cpp result_writer.cpp row_store.cpp schedule.cpp task_runner.cpp threads.cpp
-  work_count.cpp)
+  weight_rounding.cpp work_count.cpp)
 target_link_libraries(armcuda_cpu PUBLIC Threads::Threads)
 
 function(add_kernels isa lanes registers)

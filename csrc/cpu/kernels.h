@@ -64,6 +64,7 @@ struct LayerKernel {
   bool gated, gate_adds_sum;
   // An int16 weight counts units of its point's step times its output's. Null for floats.
   const float *point_steps, *output_steps;
+  const float* input_scales;  // [input block][lane], applied before rounding; or null
 };
 
 // The rows that one call makes. Pointers are to the pixel at x = 0.
@@ -94,7 +95,7 @@ struct Kernels {
   const char* name;
   int lanes;
   int widest_panel;
-  Convolve convolve_direct, convolve_sparse, convolve_winograd, convolve_to_rgb;
+  Convolve convolve_direct, convolve_sparse, convolve_winograd, convolve_from_rgb, convolve_to_rgb;
   Convolve convolve_integer_winograd, convolve_integer_pointwise;
   // Writes `sample - mean[channel]` of pixels `span` of row `y` to `out[x * lanes + channel]`.
   void (*load_row)(const ImageView&, int y, Span span, const float* mean, float* out);

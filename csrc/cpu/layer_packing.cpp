@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
+
+#include "cpu/weight_rounding.h"
 
 namespace armcuda::cpu {
 namespace {
@@ -20,7 +21,15 @@ constexpr int kFewestSparseOutputs = 48;
 // block, to sum its lanes, and to turn each output block's sums into floats.
 constexpr int kRoundingCost = 5, kMeasuringCost = 4, kConversionCost = 2;
 
-enum class Method { kToRgb, kDirect, kSparse, kWinograd, kIntegerWinograd, kIntegerPointwise };
+enum class Method {
+  kFromRgb,
+  kToRgb,
+  kDirect,
+  kSparse,
+  kWinograd,
+  kIntegerWinograd,
+  kIntegerPointwise
+};
 
 // The matrix that takes a line of weights to the points of `simd/winograd.h`.
 std::vector<std::vector<double>> weight_transform(int side) {
@@ -60,7 +69,8 @@ class LayerPacker {
       follows_relu |= maker && maker->activation == Activation::kLeaky && maker->slopes[0] == 0;
     }
     method_ = choose_method(integers, follows_relu);
-    winograd_ = method_ == Method::kWinograd || method_ == Method::kIntegerWinograd;
+    winograd_ = method_ == Method::kFromRgb || method_ == Method::kWinograd ||
+                method_ == Method::kIntegerWinograd;
     integers_ = method_ == Method::kIntegerWinograd || method_ == Method::kIntegerPointwise;
     points_ = winograd_ ? (kTile + side_ - 1) * (kTile + side_ - 1) : 1;
   }
@@ -78,10 +88,10 @@ class LayerPacker {
     layer_.convolve = convolver();
     method_ == Method::kToRgb ? add_rgb_panel() : add_panels();
     LayerKernel& kernel = layer_.kernel;
-    if (integers_) round_weights();
     kernel.side = side_;
     kernel.input_blocks = int(input_of_slot_.size()) / lanes_;
     kernel.output_blocks = output_blocks_;
+    if (integers_) round_weights(layer_, points_, lanes_);
     kernel.output_step =
         method_ == Method::kToRgb ? kRgbStep : lanes_ * (is_last_ ? output_blocks_ : in.upscale);
     kernel.panels = layer_.panels.data();
@@ -103,6 +113,8 @@ class LayerPacker {
   Method choose_method(bool integers, bool follows_relu) const {
     const Instruction& in = instruction_;
     if (is_last_ && in.outputs == 3 && lanes_ > kRgbStep) return Method::kToRgb;
+    const bool reads_rgb = in.inputs == 3 && in.sources.size() == 1;
+    if (reads_rgb && (side_ == 3 || side_ == 5)) return Method::kFromRgb;
     // A pair of inputs takes one multiplication instead of two.
     const int saved = output_blocks_ * (in.inputs / in.groups / 2 - kConversionCost);
     const int spent = int(input_of_slot_.size()) / lanes_ * kRoundingCost + kMeasuringCost;
@@ -119,6 +131,8 @@ class LayerPacker {
 
   Convolve convolver() const {
     switch (method_) {
+      case Method::kFromRgb:
+        return kernels_.convolve_from_rgb;
       case Method::kToRgb:
         return kernels_.convolve_to_rgb;
       case Method::kDirect:
@@ -159,7 +173,7 @@ class LayerPacker {
   void add_rgb_panel() {
     const int depth = int(input_of_slot_.size()) / lanes_ * area_;
     auto& taps = layer_.taps.emplace_back();
-    float* const packed = allocate(size_t(depth) * 3 * lanes_);
+    float* const packed = layer_.allocate(size_t(depth) * 3 * lanes_);
     for (int tap = 0; tap < depth; ++tap) {
       taps.push_back(make_tap(tap / area_ * lanes_, tap % area_));
       for (int index = 0; index < 3 * lanes_; ++index) {
@@ -172,6 +186,7 @@ class LayerPacker {
 
   // A Winograd layer reads all its weights for each product, so it favours more tiles in one.
   int widest_panel(int blocks) const {
+    if (method_ == Method::kFromRgb) return 1;
     return winograd_ || integers_ ? (blocks % 2 && kernels_.widest_panel > 3 ? 3 : 2)
                                   : kernels_.widest_panel;
   }
@@ -204,6 +219,7 @@ class LayerPacker {
   // The taps that have a weight in the block, as `slot * area + position`. For Winograd, position
   // 0 stands for all. Integer products take slots in pairs.
   std::vector<int> taps_used(int block) const {
+    if (method_ == Method::kFromRgb) return {0, area_, 2 * area_};
     const int slots_together = integers_ ? 2 : 1, positions_together = winograd_ ? area_ : 1;
     const auto has_weight = [&](int first_slot, int first_position) {
       for (int index = 0; index < lanes_ * slots_together; ++index) {
@@ -231,7 +247,7 @@ class LayerPacker {
   void add_panel(int first_block, int blocks, const std::vector<int>& used) {
     const int depth = int(used.size()), width = blocks * lanes_;
     auto& taps = layer_.taps.emplace_back();
-    float* const packed = allocate(size_t(points_) * depth * width);
+    float* const packed = layer_.allocate(size_t(points_) * depth * width);
     std::vector<double> kernels(area_ * width);  // [position][lane]
     const auto transform = weight_transform(winograd_ ? side_ : 1);
     for (int index = 0; index < depth; ++index) {
@@ -270,80 +286,8 @@ class LayerPacker {
     }
   }
 
-  // Replaces the panels' floats by pairs of int16. The step of a weight is that of its point times
-  // that of its output, and leaves each product's weights no longer than `kWeightLength`.
-  void round_weights() {
-    const int slots = output_blocks_ * lanes_;
-    std::vector<float> needed(size_t(points_) * slots);  // the least step, by [point][output slot]
-    for (const Panel& panel : layer_.panels) {
-      const int width = panel.blocks * lanes_;
-      const float* weights = panel.weights;
-      for (int point = 0; point < points_; ++point) {
-        float squares[kMaxPanelBlocks * kMaxLanes] = {}, largest[kMaxPanelBlocks * kMaxLanes] = {};
-        for (int tap = 0; tap < panel.depth; ++tap, weights += width) {
-          for (int lane = 0; lane < width; ++lane) {
-            squares[lane] += weights[lane] * weights[lane];
-            largest[lane] = most(largest[lane], std::abs(weights[lane]));
-          }
-        }
-        for (int lane = 0; lane < width; ++lane) {
-          needed[point * slots + panel.first_block * lanes_ + lane] =
-              std::max({std::sqrt(squares[lane]) / kWeightLength, largest[lane] / 32760, 1e-25f});
-        }
-      }
-    }
-    std::vector<AlignedFloats> unrounded = std::move(layer_.floats);
-    layer_.floats.clear();
-    float *const point_steps = allocate(kStepsOfTile), *const output_steps = allocate(slots);
-    std::fill_n(point_steps, kStepsOfTile, 0.0f);
-    for (int index = 0; index < points_ * slots; ++index)
-      point_steps[index / slots] += needed[index];
-    const float unit = *std::max_element(point_steps, point_steps + points_);
-    for (int point = 0; point < points_; ++point) {
-      point_steps[point] = std::max(point_steps[point] / unit, 1e-6f);
-    }
-    std::fill_n(output_steps, slots, 0.0f);
-    for (int index = 0; index < points_ * slots; ++index) {
-      float& step = output_steps[index % slots];
-      step = std::max(step, needed[index] / point_steps[index / slots]);
-    }
-    for (size_t index = 0; index < layer_.panels.size(); ++index) {
-      round_panel(layer_.panels[index], layer_.taps[index], point_steps, output_steps);
-    }
-    layer_.kernel.point_steps = point_steps;
-    layer_.kernel.output_steps = output_steps;
-  }
-
-  void round_panel(Panel& panel, std::vector<Tap>& taps, const float* point_steps,
-                   const float* output_steps) {
-    const int width = panel.blocks * lanes_, pairs = panel.depth / 2;
-    float* const packed = allocate(size_t(points_) * pairs * width);
-    for (int point = 0; point < points_; ++point) {
-      float factors[kMaxPanelBlocks * kMaxLanes];
-      for (int lane = 0; lane < width; ++lane) {
-        factors[lane] = 1 / (point_steps[point] * output_steps[panel.first_block * lanes_ + lane]);
-      }
-      for (int pair = point * pairs; pair < (point + 1) * pairs; ++pair) {
-        uint32_t words[kMaxPanelBlocks * kMaxLanes];
-        const float* weights = panel.weights + size_t(2 * pair) * width;
-        for (int lane = 0; lane < width; ++lane) {
-          const auto rounded = [&](float weight) {
-            return bits_as<uint32_t>(weight * factors[lane] + kRoundsToInteger) & 0xffff;
-          };
-          words[lane] = rounded(weights[lane]) | rounded(weights[width + lane]) << 16;
-        }
-        std::memcpy(packed + size_t(pair) * width, words, width * sizeof(float));
-      }
-    }
-    for (int pair = 0; pair < pairs; ++pair) taps[pair] = taps[2 * pair];
-    panel.depth = pairs;
-    panel.weights = packed;
-  }
-
-  float* allocate(size_t count) { return layer_.floats.emplace_back(aligned_floats(count)).get(); }
-
   const float* per_output(const std::vector<float>& values) {
-    float* packed = allocate(output_blocks_ * lanes_);
+    float* packed = layer_.allocate(output_blocks_ * lanes_);
     for (int slot = 0; slot < output_blocks_ * lanes_; ++slot) {
       packed[slot] = output_at(slot) < 0 ? 0 : values[output_at(slot)];
     }

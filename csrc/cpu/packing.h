@@ -1,6 +1,7 @@
 // A program with its weights laid out for one set of kernels.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "cpu/kernels.h"
@@ -33,6 +34,13 @@ struct PackedLayer {
   std::vector<AlignedFloats> floats;
 
   int radius() const { return kernel.side / 2; }
+
+  // Zeros that last as long as the layer.
+  float* allocate(size_t count) {
+    float* const made = floats.emplace_back(aligned_floats(count)).get();
+    std::fill_n(made, count, 0.0f);
+    return made;
+  }
 };
 
 struct PackedProgram {

@@ -19,7 +19,7 @@ from armcuda.inference.images import Image
 from armcuda.inference.torch_engine import edge_scores
 
 ENGINE = """engine layer_packing memory packing pipeline region result_writer row_store schedule
-    task_runner threads work_count"""
+    task_runner threads weight_rounding work_count"""
 SOURCES = [
     ROOT / "csrc/cpu/simd/kernels.cpp",
     Path(__file__).with_name("other_widths.cpp"),

@@ -96,7 +96,12 @@ inline void convolve_integer_tiles(const LayerKernel& layer, const Band& band, c
         const int x = tile_x[tile] + 6 + index % kTile;
         if (index * kLanes % 16 == 0) __builtin_prefetch(rows.of[index / kTile] + x * kLanes, 0, 2);
       }
-      transform_input<6, kLanes>(rows, tile_x[tile], points + block * 36 * kLanes);
+      float* const out = points + block * 36 * kLanes;
+      if (const float* scales = layer.input_scales) {
+        transform_input<6, kLanes, true>(rows, tile_x[tile], out, load(scales + block * kLanes));
+      } else {
+        transform_input<6, kLanes>(rows, tile_x[tile], out);
+      }
     }
     const auto input = [=](int block, int point) {
       return load(points + (block * 36 + point) * kLanes);
@@ -121,7 +126,9 @@ inline void convolve_integer_winograd(const LayerKernel& layer, const Band& band
 }
 
 // A 1x1 layer. It rounds a whole group of pixels even at a span's end, and so repeats the last.
-inline void convolve_integer_pointwise(const LayerKernel& layer, const Band& band) {
+template <bool kScaled>
+void convolve_integer_pixels(const LayerKernel& layer, const Band& band) {
+  const float* const scales = layer.input_scales;
   constexpr int kCount = least(kLanes, kMaxPositions);
   const IntegerWorkspace space(layer, band);
   const int most_pixels = least(positions_for(widest_panel(layer), true), kCount);
@@ -130,7 +137,8 @@ inline void convolve_integer_pointwise(const LayerKernel& layer, const Band& ban
     for (int x = span->begin, count; x < span->end; x += count) {
       count = next_part(span->end - x, most_pixels);
       const auto input = [&](int block, int pixel) {
-        return load(band.inputs[block] + (x + least(pixel, count - 1)) * kLanes);
+        const Floats value = load(band.inputs[block] + (x + least(pixel, count - 1)) * kLanes);
+        return kScaled ? value * load(scales + block * kLanes) : value;
       };
       float factors[kLanes];
       store(factors, scaling_factors<kCount>(layer.input_blocks, input));
@@ -149,6 +157,11 @@ inline void convolve_integer_pointwise(const LayerKernel& layer, const Band& ban
       }
     }
   }
+}
+
+inline void convolve_integer_pointwise(const LayerKernel& layer, const Band& band) {
+  (layer.input_scales ? convolve_integer_pixels<true> : convolve_integer_pixels<false>)(layer,
+                                                                                        band);
 }
 
 }  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET

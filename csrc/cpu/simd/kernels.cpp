@@ -1,5 +1,6 @@
 // Compiled once for each instruction set.
 #include "cpu/simd/direct.h"
+#include "cpu/simd/from_rgb.h"
 #include "cpu/simd/integer.h"
 #include "cpu/simd/range.h"
 #include "cpu/simd/score.h"
@@ -33,6 +34,7 @@ extern const Kernels kKernels = {ARMCUDA_NAME(ARMCUDA_INSTRUCTION_SET),
                                  convolve_direct,
                                  convolve_sparse,
                                  convolve_winograd,
+                                 convolve_from_rgb,
                                  convolve_to_rgb,
                                  convolve_integer_winograd,
                                  convolve_integer_pointwise,

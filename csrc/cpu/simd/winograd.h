@@ -67,12 +67,14 @@ ARMCUDA_INLINE InputRows<kPoints> input_rows(const LayerKernel& layer, const Ban
 }
 
 // One block of one tile, into points that lie `kStep` floats apart.
-template <int kPoints, int kStep>
-ARMCUDA_INLINE void transform_input(const InputRows<kPoints>& rows, ptrdiff_t left, float* out) {
+template <int kPoints, int kStep, bool kScaled = false>
+ARMCUDA_INLINE void transform_input(const InputRows<kPoints>& rows, ptrdiff_t left, float* out,
+                                    Floats scales = Floats{}) {
   Floats columns[kPoints][kPoints], line[kPoints], result[kPoints];
   ARMCUDA_UNROLL for (int x = 0; x < kPoints; ++x) {
     ARMCUDA_UNROLL for (int y = 0; y < kPoints; ++y) line[y] =
         load(rows.of[y] + (left + x) * kLanes);
+    if (kScaled) ARMCUDA_UNROLL for (Floats& pixel : line) pixel *= scales;
     to_points(line, columns[x]);
   }
   ARMCUDA_UNROLL for (int y = 0; y < kPoints; ++y) {
