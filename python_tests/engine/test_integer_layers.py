@@ -84,11 +84,26 @@ def test_bytes_get_integers_unless_fp32_is_asked_for(isa):
         assert largest_difference(*results) == differs
 
 
+@pytest.mark.parametrize("kernel", [1, 3])
+def test_channels_of_very_different_loudness_keep_their_precision(isa, kernel):
+    def backbone(net, width, scale):
+        x = net.conv(net.image, width, 3, "leaky", name="first", bias=False)
+        net.conv(net.conv(x, width, kernel, name="second"), 3, upscale=scale)
+
+    model = random_model(build_graph(backbone, [45], 2, "uneven"))
+    loudness = np.geomspace(0.01, 100, 45, dtype=np.float32)[:, None, None]
+    model.weights["first.weight"] *= loudness[:, None]
+    model.weights["second.weight"] /= loudness
+    image = patchy_image(23, 41, 8)
+    assert psnr(*(as_floats(model, isa, image, integers) for integers in (True, False)), 1) > 65
+
+
 def test_the_probe_keeps_a_fragile_model_in_fp32(isa):
     model = random_model("plain", 2, widths=[32])
-    # One huge channel that nothing reads takes all the precision from the others.
-    model.weights["first.weight"][0] *= 1e4
-    model.weights["inner0.weight"][:, 0] = 0
+    # Two huge channels that cancel take all the precision from the others.
+    for name in ("first.weight", "first.bias"):
+        model.weights[name][:2] = 2e3 * model.weights[name][0]
+    model.weights["inner0.weight"][:, 1] = -model.weights["inner0.weight"][:, 0]
     image = patchy_image(40, 40)
     assert psnr(*(as_floats(model, isa, image, integers) for integers in (True, False)), 1) < 60
     assert not CpuEngine(model).uses_integers
