@@ -10,6 +10,7 @@ from armcuda.inference.cuda_engine import describe_cuda
 from armcuda.inference.int8.engine import plane_kernels
 from armcuda.inference.model_set import NEAREST
 from armcuda.models.catalogue import open_model, shipped_models
+from armcuda.models.fetching import FETCHED
 from armcuda.networks.costs import multiply_adds
 
 
@@ -34,4 +35,5 @@ def run(arguments: argparse.Namespace) -> int:
             f"up to {work / 1000:.0f}K multiply-adds a pixel at x{graph.scale}"
         )
     print(f"  {NEAREST:12} any scale; makes each pixel a block")
+    print(f"Fetched on first use: {', '.join(FETCHED)}")
     return 0

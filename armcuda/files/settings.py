@@ -12,7 +12,6 @@ from typing import Any
 from armcuda.files.formats import named_format
 from armcuda.inference.dial import Dial, checked_strength
 from armcuda.inference.sizing import Box, Target
-from armcuda.inference.sizing import Size as Size
 from armcuda.models.catalogue import ModelSource
 
 FIELDS = ("auto", "progressive", "interlaced", "telecine")

@@ -16,8 +16,8 @@ def never_traced(function: Callable[Arguments, Result]) -> Callable[Arguments, R
 
     @wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        torch = sys.modules.get("torch")
-        traced = torch is not None and torch.compiler.is_compiling()
+        # `torch.compile` imports this. torch itself may be half imported, by another thread.
+        traced = "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_compiling()
         chosen = sys.modules["torch"].compiler.disable(function) if traced else function
         return chosen(*arguments, **keywords)
 

@@ -18,7 +18,7 @@ DEFAULT_MODELS = {
     Content.CLEAN: "plain",
     Content.LOSSY_STILL: "plain-lossy",
     Content.LOSSY_MOTION: "plain-lossy",
-    Content.YUV_VIDEO: "plain-lossy",
+    Content.YUV_VIDEO: "video",
 }
 CLEANING_MODEL = "plain-lossy"  # whatever the content, scale 1 asks for cleaning
 

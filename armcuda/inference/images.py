@@ -25,9 +25,13 @@ Shape = tuple[int, int]  # height, width
 NativeImage = tuple[int, int, tuple[int, ...], tuple[int, ...]]
 
 
+def is_instance(value: object, module: str, name: str) -> bool:
+    """Without importing the module, which another thread may be halfway through importing."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
 def is_tensor(pixels: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(pixels, torch.Tensor)
+    return is_instance(pixels, "torch", "Tensor")
 
 
 def array_library(pixels: Pixels) -> Any:

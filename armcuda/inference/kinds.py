@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -31,8 +30,7 @@ AnyImage = TypeVar("AnyImage", "Tensor", NDArray[Any], "PilImage", "VideoFrame")
 
 
 def is_frame(image: object) -> bool:
-    av = sys.modules.get("av")
-    return av is not None and isinstance(image, av.VideoFrame)
+    return images.is_instance(image, "av", "VideoFrame")
 
 
 def describe(image: Any, moving: bool) -> tuple[Size, Content]:

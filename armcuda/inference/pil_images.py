@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from armcuda.inference.channels import CMYK, Enlarge, Samples, enlarge_channels
+from armcuda.inference.images import is_instance
 
 if TYPE_CHECKING:
     from PIL.Image import Image as PilImage
@@ -21,8 +21,7 @@ _LOSSY_FORMATS = ("JPEG", "MPO", "AVIF", "HEIF")
 
 
 def is_pil_image(image: object) -> bool:
-    module = sys.modules.get("PIL.Image")
-    return module is not None and isinstance(image, module.Image)
+    return is_instance(image, "PIL.Image", "Image")
 
 
 def was_lossy(image: PilImage) -> bool:

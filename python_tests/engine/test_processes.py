@@ -98,6 +98,15 @@ print(sorted({"torch", "av", "pyvips", "PIL"} & set(sys.modules)))
     assert python(code) == "[]"
 
 
+def test_a_library_that_another_thread_is_importing_does_no_harm():
+    code = """
+import sys, types, numpy, armcuda
+sys.modules.update({name: types.ModuleType(name) for name in ("av", "PIL.Image", "torch")})
+print(armcuda.upscale(numpy.zeros((2, 3), "uint8")).shape)
+"""
+    assert python(code) == "(8, 12)"
+
+
 def without(*modules):
     """Code after which these cannot be imported."""
     return f"import sys; sys.modules.update(dict.fromkeys({modules}))\n"
