@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,5 +76,9 @@ class Int8Engine:
 
 def plane_kernels() -> list[tuple[str, str, bool]]: ...
 def filter_planes(
-    filters: Sequence[tuple[object, ...]], wrap: bool, kernels: str, threads: int
+    filters: Sequence[tuple[object, ...]],
+    wrap: bool,
+    kernels: str,
+    threads: int,
+    meanwhile: Callable[[], object] | None,
 ) -> None: ...

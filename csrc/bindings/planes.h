@@ -1,6 +1,8 @@
 // The part of armcuda._cpu that works on the planes of a video frame.
 #pragma once
 
+#include <pybind11/functional.h>
+
 #include <algorithm>
 #include <string>
 
@@ -85,7 +87,8 @@ using NativeFilter = std::tuple<std::vector<std::pair<NativeImage, float>>, floa
                                 TapArrays, NativeImage, int, int, bool>;
 
 inline void filter_planes(const std::vector<NativeFilter>& given, bool wrap,
-                          const std::string& name, int threads) {
+                          const std::string& name, int threads,
+                          const std::function<void()>& meanwhile) {
   std::vector<planes::Filter> filters;
   for (const auto& [terms, offset, rows, columns, target, depth, shift, adds] : given) {
     const ImageView to = to_plane(target);
@@ -109,7 +112,7 @@ inline void filter_planes(const std::vector<NativeFilter>& given, bool wrap,
   }
   const planes::Kernels& kernels = to_plane_kernels(name);
   py::gil_scoped_release release;
-  planes::run_filters(filters, kernels, threads);
+  planes::run_filters(filters, kernels, threads, meanwhile);
 }
 
 inline void bind_planes(py::module_& module) {

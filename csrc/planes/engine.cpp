@@ -4,14 +4,15 @@
 
 #include "cpu/memory.h"
 #include "cpu/threads.h"
+#include "planes/sharing.h"
 
 namespace armcuda::planes {
 namespace {
 
 // A region's row of patches is one 32-bit mask. Its rows of activations stay in the L2 cache.
 constexpr int kBlockPatches = 32, kWidestBlock = 1024;
-// Each block computes a few rows of its neighbours again, but threads need several to end together.
-constexpr int kBlocksPerThread = 2, kLowestBlock = 32;
+// Less work than this, in multiply-adds, is not worth waking a thread for.
+constexpr double kWorkPerThread = 2e7;
 
 // The latest rows of one value.
 class Ring {
@@ -50,7 +51,7 @@ void set_border(const Band& band, const std::vector<int32_t>& border, int top, i
 
 Engine::Engine(const std::vector<IntegerNetwork>& networks, int scale, const Kernels& kernels)
     : kernels_(kernels), scale_(scale), bicubic_(pack_bicubic(scale)) {
-  const int64_t interpolation = 64 * scale * scale;
+  const int64_t interpolation = 128 * scale * scale;
   branches_.push_back({{}, interpolation});
   for (const IntegerNetwork& network : networks) {
     Branch& branch = branches_.emplace_back(Branch{{}, interpolation});
@@ -67,24 +68,36 @@ Engine::Engine(const std::vector<IntegerNetwork>& networks, int scale, const Ker
 void Engine::upscale(const ImageView& source, const ImageView& target, int patch,
                      const uint8_t* branches, int threads) const {
   const int block_width = std::min(kBlockPatches * patch, kWidestBlock);
-  const int across = divide_up(source.width, block_width);
-  const int down = threads == 1 ? 1 : divide_up(kBlocksPerThread * threads, across);
-  const int block_height = round_up(std::max(divide_up(source.height, down), kLowestBlock), patch);
-  std::vector<cpu::Region> regions = cpu::split_into_regions(
-      {source.height, source.width, patch}, branches, branch_count(), block_width, block_height);
-  // The longest start first, so that the threads end together.
-  const auto work = [&](const cpu::Region& region) {
-    return region.patches * branches_[region.branch].work;
-  };
-  std::sort(regions.begin(), regions.end(), [&](auto& a, auto& b) { return work(a) > work(b); });
-  cpu::run_jobs(int(regions.size()), threads,
-                [&](int index) { run_region(regions[index], source, target); });
+  const std::vector<cpu::Region> regions =
+      cpu::split_into_regions({source.height, source.width, patch}, branches, branch_count(),
+                              block_width, round_up(source.height, patch));
+  SharedRows shared;
+  double total = 0;
+  for (size_t index = 0; index < regions.size(); ++index) {
+    const cpu::Region& region = regions[index];
+    // Without the empty rows at either end, so that half of the rows is nearer half of the work.
+    Span rows{0, int(region.rows.size())};
+    while (!region.rows[rows.begin]) ++rows.begin;
+    while (!region.rows[rows.end - 1]) --rows.end;
+    rows = {region.top + rows.begin * patch,
+            std::min(region.top + rows.end * patch, source.height)};
+    const double work = double(region.patches) * patch * patch * branches_[region.branch].work;
+    shared.add({int(index), rows, work / (rows.end - rows.begin)});
+    total += work;
+  }
+  cpu::run_on_threads(int(std::min<double>(threads, total / kWorkPerThread)), [&] {
+    for (int top; SharedRows::Part* part = shared.take(top);) {
+      run_rows(
+          regions[part->region], top, [&] { return shared.begin_band(*part); }, source, target);
+    }
+  });
 }
 
 // A band of rows runs through all the layers before the next begins. Each value is made as far
 // beyond the region as later layers read, its halo, and runs that many rows ahead of the result.
-void Engine::run_region(const cpu::Region& region, const ImageView& source,
-                        const ImageView& target) const {
+void Engine::run_rows(const cpu::Region& region, int first_row,
+                      const std::function<bool()>& begin_band, const ImageView& source,
+                      const ImageView& target) const {
   const IntegerKernels& kernels = *kernels_.integer;
   const std::vector<PackedLayer>& layers = branches_[region.branch].layers;
   const int depth = int(layers.size()), reach = std::max(depth, kInterpolationRadius);
@@ -109,14 +122,15 @@ void Engine::run_region(const cpu::Region& region, const ImageView& source,
   Band band{{}, {}, quad_stride, nullptr, 0};
   // Whether the band at `top` has any rows within `margin` of the image and `halo` of the region.
   const auto find_work = [&](int top, int halo, int margin, Span columns, int granule) {
-    const Span rows{std::max(top, -margin), std::min(top + kBandRows, height + margin)};
+    const Span rows{std::max({top, -margin, first_row - halo}),
+                    std::min(top + kBandRows, height + margin)};
     region.find_spans(1, halo, rows, columns, granule, spans);
     band.spans = spans.data(), band.span_count = int(spans.size());
     return !spans.empty();
   };
 
-  const int bottom = std::min(region.bottom(), height);
-  for (int top = region.top - round_up(2 * reach, kBandRows); top < bottom; top += kBandRows) {
+  for (int top = first_row - round_up(2 * reach, kBandRows); top < first_row || begin_band();
+       top += kBandRows) {
     constexpr int kMargin = kInterpolationRadius;
     if (find_work(top + reach, reach, kMargin, {-kMargin, width + kMargin}, kernels_.lanes)) {
       for (int y = top + reach; y < top + reach + kBandRows; ++y)

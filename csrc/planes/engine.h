@@ -2,6 +2,7 @@
 // threads, and its results are the same for any threads and any instruction set.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "cpu/region.h"
@@ -27,8 +28,9 @@ class Engine {
     int64_t work;                     // for one pixel
   };
 
-  void run_region(const cpu::Region& region, const ImageView& source,
-                  const ImageView& target) const;
+  // From `first_row` down, for as long as `begin_band` agrees.
+  void run_rows(const cpu::Region& region, int first_row, const std::function<bool()>& begin_band,
+                const ImageView& source, const ImageView& target) const;
 
   const Kernels& kernels_;
   int scale_;

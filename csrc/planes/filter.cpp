@@ -1,6 +1,7 @@
 #include "planes/filter.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "cpu/memory.h"
 #include "cpu/threads.h"
@@ -90,7 +91,8 @@ std::vector<Span> cut(int size, int longest, int step) {
 
 }  // namespace
 
-void run_filters(const std::vector<Filter>& filters, const Kernels& kernels, int threads) {
+void run_filters(const std::vector<Filter>& filters, const Kernels& kernels, int threads,
+                 const std::function<void()>& meanwhile) {
   std::vector<Tile> tiles;
   for (const Filter& filter : filters) {
     for (const Span rows : cut(filter.target.height, kTileHeight, 1)) {
@@ -98,7 +100,12 @@ void run_filters(const std::vector<Filter>& filters, const Kernels& kernels, int
         tiles.push_back({&filter, rows, columns});
     }
   }
-  cpu::run_jobs(int(tiles.size()), threads, [&](int index) { run_tile(tiles[index], kernels); });
+  std::atomic<size_t> next = 0;
+  const std::thread::id caller = std::this_thread::get_id();
+  cpu::run_on_threads(int(std::min<size_t>(threads, tiles.size() + bool(meanwhile))), [&] {
+    if (meanwhile && std::this_thread::get_id() == caller) meanwhile();
+    for (size_t index; (index = next++) < tiles.size();) run_tile(tiles[index], kernels);
+  });
 }
 
 }  // namespace armcuda::planes

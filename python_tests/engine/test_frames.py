@@ -84,7 +84,7 @@ def test_the_filter_matches_two_matrix_products(seed):
         target = random_plane(after, depth, shift)
         expected = resized(mixed, after, wrap) + 9.25 + adds * (target.samples >> shift)
         neighbours = np.delete(target.samples.base, np.s_[::step], 1)
-        _cpu.filter_planes([Filter(target, terms, 9.25, adds).native()], wrap, name, 2)
+        _cpu.filter_planes([Filter(target, terms, 9.25, adds).native()], wrap, name, 2, None)
         error = largest_difference(target.samples / 2**shift, expected.clip(0, 2**depth - 1))
         assert error < 0.5 + 2**depth * 1e-6, name
         assert np.array_equal(np.delete(target.samples.base, np.s_[::step], 1), neighbours)

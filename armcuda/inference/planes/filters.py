@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -82,6 +82,13 @@ class Filter(NamedTuple):
         )
 
 
-def run_filters(filters: Sequence[Filter], wrap: bool, threads: int) -> None:
-    """All at once, so none may read what another writes."""
-    _cpu.filter_planes([each.native() for each in filters], wrap, plane_kernels().name, threads)
+def run_filters(
+    filters: Sequence[Filter],
+    meanwhile: Callable[[], object] | None = None,
+    *,
+    wrap: bool,
+    threads: int,
+) -> None:
+    """All at once, so none may read what another writes. This thread calls `meanwhile` first."""
+    native = [each.native() for each in filters]
+    _cpu.filter_planes(native, wrap, plane_kernels().name, threads, meanwhile)

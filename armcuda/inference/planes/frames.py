@@ -74,17 +74,28 @@ class FrameEnlarger:
     def _enlarge_planes(
         self, sources: list[Plane], targets: list[Plane], painters: Sequence[Painter]
     ) -> None:
-        sizing, done = self._chain.sizing, 0
+        def enlarge_into(out: NDArray[Any]) -> None:
+            self._unreduced.enlarge(self._network_input(sources), painters, out)
+
+        def enlarge_colour(colours: ThroughRgb) -> None:
+            enlarge_into(colours.large)
+            colours.to_yuv(sources[:3], targets[:3])
+
+        def enlarge_luma() -> None:
+            if sizing.result == sizing.enlarged and targets[0].depth == self._large.depth:
+                enlarge_into(targets[0].samples)
+            else:
+                enlarge_into(self._large.samples)
+                self._run([Filter.between(self._large, targets[0])])
+
+        # Planning a frame keeps one thread busy, and the others filter the remaining planes.
+        sizing, filters = self._chain.sizing, list(map(Filter.between, sources, targets))
         if self._colours:
-            self._unreduced.enlarge(self._network_input(sources), painters, self._colours.large)
-            self._colours.to_yuv(sources[:3], targets[:3])
-            done = 3
+            self._run(filters[3:], partial(enlarge_colour, self._colours))
         elif sizing.scales:
-            is_direct = sizing.result == sizing.enlarged and targets[0].depth == self._large.depth
-            large, done = (targets[0], 1) if is_direct else (self._large, 0)
-            self._unreduced.enlarge(self._network_input(sources), painters, large.samples)
-            sources = [large, *sources[1:]]
-        self._run(list(map(Filter.between, sources[done:], targets[done:])))
+            self._run(filters[1:], enlarge_luma)
+        else:
+            self._run(filters)
 
 
 def _take_luma(chain: Chain) -> bool:

@@ -92,19 +92,40 @@ ARMCUDA_INLINE void find_learned(const Layer& last, const Band& band, int x,
   }
 }
 
-// Adds the interpolation to one row of each pixel's results, and rounds them.
-template <typename Sample, int kScale>
-ARMCUDA_INLINE void find_levels(const int32_t* const* rows, int x, const int32_t* weights,
-                                const Ints* learned, Ints (&levels)[kScale]) {
+// Adds the interpolation to one column of each pixel's results, in a tile's rows, and rounds them.
+template <typename Sample, int kScale, int kOutputs>
+ARMCUDA_INLINE void find_levels(const Ending& ending, int top, int x, int column,
+                                const Ints (*learned)[kOutputs], Ints (*levels)[kScale][kScale]) {
   constexpr int kBits = 8 * sizeof(Sample), kShift = kFractionBits + 16 - kBits;
+  constexpr int kRows = kTileRows + 2 * kInterpolationRadius;
+  Ints sums[kTileRows][kScale];
   ARMCUDA_UNROLL for (int phase = 0; phase < kScale; ++phase) {
-    Ints sum = learned[phase];
-    ARMCUDA_UNROLL for (int tap = 0; tap < 8; ++tap) {
-      const int32_t* pairs = rows[tap / 2] + x + first_bicubic_tap(kScale, phase) + tap % 2 * 2;
-      add_pair_products(sum, load_as<Ints>(pairs), splat_word(weights[phase * 8 + tap]));
+    ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
+      sums[row][phase] = learned[row][phase * kScale + column] + (1 << (kShift - 1));
     }
-    const Ints rounded = ((sum + (1 << (kShift - 1))) >> kShift) + (1 << (kBits - 1));
-    levels[phase] = clamp_words(rounded, 0, (1 << kBits) - 1);
+  }
+  ARMCUDA_UNROLL for (int pair = 0; pair < 2; ++pair) {
+    Ints inputs[kRows];
+    ARMCUDA_UNROLL for (int row = 0; row < kRows; ++row) {
+      inputs[row] =
+          load_as<Ints>(ending.image[top + row] + x + first_bicubic_tap(kScale, column) + 2 * pair);
+    }
+    ARMCUDA_UNROLL for (int phase = 0; phase < kScale; ++phase) {
+      ARMCUDA_UNROLL for (int tap = 0; tap < 4; ++tap) {
+        const Ints weight =
+            splat_word(ending.bicubic[((phase * kScale + column) * 4 + tap) * 2 + pair]);
+        const int above = kInterpolationRadius + first_bicubic_tap(kScale, phase) + tap;
+        ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
+          add_pair_products(sums[row][phase], inputs[above + row], weight);
+        }
+      }
+    }
+  }
+  ARMCUDA_UNROLL for (int phase = 0; phase < kScale; ++phase) {
+    ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
+      const Ints level = (sums[row][phase] >> kShift) + (1 << (kBits - 1));
+      levels[row][phase][column] = clamp_words(level, 0, (1 << kBits) - 1);
+    }
   }
 }
 
@@ -117,15 +138,16 @@ void finish_as(const Ending& given_ending, const Band& given_band) {
   for (const Span* span = band.spans; span < band.spans + band.span_count; ++span) {
     for (int x = span->begin, end = span->end; x < end; x += kLanes) {
       if (ending.last) find_learned(*ending.last, band, x, learned);
+      Ints levels[kBandRows][kScale][kScale];
+      for (int top = 0; top < kBandRows; top += kTileRows) {
+        for (int column = 0; column < kScale; ++column)
+          find_levels<Sample>(ending, top, x, column, learned + top, levels + top);
+      }
       char* to = target.at(ending.top * kScale, x * kScale, 0);
       for (int row = 0; row < ending.rows; ++row) {
         ARMCUDA_UNROLL for (int phase = 0; phase < kScale; ++phase, to += target.row_stride) {
-          Ints levels[kScale];
-          find_levels<Sample>(
-              ending.image + row + kInterpolationRadius + first_bicubic_tap(kScale, phase), x,
-              ending.bicubic + phase * kScale * 8, learned[row] + phase * kScale, levels);
           __builtin_prefetch(to + kBandRows * kScale * target.row_stride, 1, 2);
-          write_levels<Sample>(levels, (end - x) * kScale, to, target.pixel_stride);
+          write_levels<Sample>(levels[row][phase], (end - x) * kScale, to, target.pixel_stride);
         }
       }
     }
