@@ -46,7 +46,9 @@ void run_tile(const Tile& tile, const Kernels& kernels) {
   const Span read = reach_of(filter.columns, tile.columns);
   const bool keeps_columns = filter.columns.count == 1 && read.end - read.begin == width;
   // Odd numbers of cache lines, so that the rows do not all fall in the same sets.
-  const auto padded = [](int count) { return round_up(count, cpu::kMaxLanes) | cpu::kMaxLanes; };
+  const auto padded = [](int count) {
+    return round_up(count + cpu::kMaxLanes, cpu::kMaxLanes) | cpu::kMaxLanes;
+  };
   const int read_stride = padded(read.end - read.begin), stride = padded(width);
   const int group = keeps_columns ? 1 : lanes, ring_rows = filter.rows.count + group - 1;
 

@@ -89,7 +89,7 @@ struct Filter {
 
 // Rows of floats, padded to whole vectors.
 struct FilterKernels {
-  // `row[0]` becomes the sum of the terms at `columns.begin`.
+  // `row[0]` becomes the sum of the terms at `columns.begin`. Writes whole vectors.
   void (*load_terms)(const Filter&, int y, Span columns, float* row);
   // Filters `lanes` rows, which hold the source's columns `read`, into the target's `made`.
   // `turned` has room for all of those rows.

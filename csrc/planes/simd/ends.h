@@ -69,7 +69,7 @@ ARMCUDA_INLINE void write_levels(const Ints (&levels)[kScale], int count, char* 
     words[1] = interleave_shorts<kScale, 1>(words[0], words[1], kSamples);
     words[0] = first;
   }
-  write_samples<Sample, kScale * kLanes>(words, count, to, stride);
+  write_samples<Sample, kScale * kLanes>(words[0], words[1], count, to, stride);
 }
 
 // The last layer for one vector of pixels, in the result's units.

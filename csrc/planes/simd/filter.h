@@ -6,29 +6,17 @@
 
 namespace armcuda::planes::ARMCUDA_INSTRUCTION_SET {
 
+ARMCUDA_INLINE Floats to_floats(Ints words) { return __builtin_convertvector(words, Floats); }
+
 template <typename Sample>
 ARMCUDA_INLINE void add_term(const Term term, int y, Span columns, bool is_first, float* row) {
   const char* from = term.plane.at(y, columns.begin, 0);
   const int64_t stride = term.plane.pixel_stride;
   const int count = columns.end - columns.begin;
-  const auto add = [&](int x, Ints samples) __attribute__((always_inline)) {
-    const Floats weighted = __builtin_convertvector(samples, Floats) * term.weight;
+  for (int x = 0; x < count; x += kLanes, from += kLanes * stride) {
+    __builtin_prefetch(from + 4 * term.plane.row_stride);
+    const Floats weighted = to_floats(read_samples<Sample>(from, stride, count - x)) * term.weight;
     store(row + x, is_first ? weighted : weighted + load(row + x));
-  };
-  int x = 0;
-  for (; stride == sizeof(Sample) && x + kLanes <= count; x += kLanes) {
-    __builtin_prefetch(from + x * stride + 4 * term.plane.row_stride);
-    add(x, load_samples<Sample>(from + x * stride));
-  }
-  // NV12 and its kin. The load takes the other plane's sample too, which the last pixel may lack.
-  for (; stride == 2 * sizeof(Sample) && x + kLanes < count; x += kLanes) {
-    const char* both = from + x * stride;
-    add(x,
-        sizeof(Sample) == 1 ? load_samples<uint16_t>(both) & 0xff : load_as<Ints>(both) & 0xffff);
-  }
-  for (; x < count; ++x) {
-    const float weighted = load_as<Sample>(from + x * stride) * term.weight;
-    row[x] = is_first ? weighted : weighted + row[x];
   }
 }
 
@@ -78,10 +66,11 @@ void filter_turned(Taps taps, const float* turned, int left, Span made, float* c
   }
 }
 
-// Calls `run` with the usual numbers of taps as constants: Lanczos has 6 to enlarge, and 7 to 9 to
-// reduce by up to a third.
+// Calls `run` with the usual numbers of taps as constants: Lanczos has 1 to keep a size, 6 to
+// enlarge, and 7 to 9 to reduce by up to a third.
 template <typename Run>
 ARMCUDA_INLINE void with_tap_count(int count, Run run) {
+  if (count == 1) return run(std::integral_constant<int, 1>());
   if (count == 6) return run(std::integral_constant<int, 6>());
   if (count == 7) return run(std::integral_constant<int, 7>());
   if (count == 8) return run(std::integral_constant<int, 8>());
@@ -126,17 +115,12 @@ void filter_down_as(const Filter& filter, const float* const* given_rows, int y,
   char* to = target.at(y, columns.begin, 0);
   for (int x = 0; x < width; x += kLanes, to += kLanes * target.pixel_stride) {
     Floats sum = start;
-    if (adds) {
-      float old[kLanes] = {};
-      const Span lanes{columns.begin + x, least(columns.begin + x + kLanes, columns.end)};
-      add_term<Sample>({target, 1.0f / (1 << shift)}, y, lanes, true, old);
-      sum += load(old);
-    }
+    if (adds) sum += to_floats(read_samples<Sample>(to, target.pixel_stride, width - x) >> shift);
     for (int tap = 0; tap < count; ++tap) sum += weights[tap] * load(rows[tap] + x);
     const Ints levels = truncate(minimum(maximum(sum, Floats{}), top)) << splat_word(shift);
     const Ints packed = pack_low_bytes<sizeof(Sample)>(levels);
     __builtin_prefetch(to + 4 * target.row_stride, 1, 2);
-    write_samples<Sample, kLanes>(&packed, width - x, to, target.pixel_stride);
+    write_samples<Sample, kLanes>(packed, Ints{}, width - x, to, target.pixel_stride);
   }
 }
 

@@ -55,17 +55,44 @@ ARMCUDA_INLINE Ints load_samples(const char* from) {
 #endif
 }
 
-// Writes `count` of the `kWhole` samples in `packed`, and not a byte more: the next sample may
-// belong to another branch, thread or plane.
+// These two are out of line, so that the usual paths keep their vectors in registers.
+template <typename Sample>
+__attribute__((noinline)) Ints read_one_by_one(const char* from, int64_t stride, int count) {
+  Ints samples = {};
+  for (int x = 0; x < count; ++x) samples[x] = load_as<Sample>(from + x * stride);
+  return samples;
+}
+
+template <typename Sample>
+__attribute__((noinline)) void write_one_by_one(Ints first, Ints second, int count, char* to,
+                                                int64_t stride) {
+  const Ints vectors[2] = {first, second};
+  Sample samples[2 * sizeof(Ints) / sizeof(Sample)];
+  __builtin_memcpy(samples, vectors, sizeof vectors);
+  _Pragma("GCC unroll 8") for (int x = 0; x < count; ++x)
+      __builtin_memcpy(to + x * stride, samples + x, sizeof(Sample));
+}
+
+// Reads a vector of the `count` samples that are left in a row.
+template <typename Sample>
+ARMCUDA_INLINE Ints read_samples(const char* from, int64_t stride, int count) {
+  if (__builtin_expect(stride == sizeof(Sample) && count >= kLanes, 1))
+    return load_samples<Sample>(from);
+  // NV12 and its kin. This takes the other plane's samples too, and the last pixel may lack one.
+  if (stride == 2 * sizeof(Sample) && count > kLanes)
+    return sizeof(Sample) == 1 ? load_samples<uint16_t>(from) & 0xff : load_as<Ints>(from) & 0xffff;
+  return read_one_by_one<Sample>(from, stride, least(count, kLanes));
+}
+
+// Writes up to `count` of the `kWhole` samples that begin in `first`, and not a byte more: the next
+// sample may belong to another branch, thread or plane.
 template <typename Sample, int kWhole>
-ARMCUDA_INLINE void write_samples(const void* packed, int count, char* to, int64_t stride) {
-  if (stride == sizeof(Sample) && count >= kWhole) {
-    __builtin_memcpy(to, packed, kWhole * sizeof(Sample));
-    return;
-  }
-  for (int x = 0; x < least(count, kWhole); ++x) {
-    __builtin_memcpy(to + x * stride, static_cast<const Sample*>(packed) + x, sizeof(Sample));
-  }
+ARMCUDA_INLINE void write_samples(Ints first, Ints second, int count, char* to, int64_t stride) {
+  if (__builtin_expect(stride != sizeof(Sample) || count < kWhole, 0))
+    return write_one_by_one<Sample>(first, second, least(count, kWhole), to, stride);
+  constexpr size_t kBytes = kWhole * sizeof(Sample), kInFirst = least(kBytes, sizeof first);
+  __builtin_memcpy(to, &first, kInFirst);
+  __builtin_memcpy(to + kInFirst, &second, kBytes - kInFirst);
 }
 
 }  // namespace armcuda::planes::ARMCUDA_INSTRUCTION_SET
