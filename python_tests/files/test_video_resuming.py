@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from file_support import all_names, command_line
+from file_support import all_names, command_line, run_python
 from video_support import ffmpeg, frame_times, make_video, packets
 
 from armcuda import upscale_file
@@ -130,23 +130,35 @@ def test_runs_of_one_job_share_its_pieces(tmp_path, monkeypatch, encoded):
 
 @pytest.fixture(scope="module")
 def long_film(tmp_path_factory):
-    """Twenty pieces of a few frames each, and its result."""
+    """Ten pieces of a few frames each, and its result."""
     folder = tmp_path_factory.mktemp("long")
-    source = ffmpeg(folder / "in.mp4", "-f", "lavfi", "-i", "testsrc2=48x32:1:160", "-g", 4)
+    source = ffmpeg(folder / "in.mp4", "-f", "lavfi", "-i", "testsrc2=48x32:1:80", "-g", 4)
     return source, contents(upscale_file(source, scale=2))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+SIGNAL_AFTER_A_PIECE = """
+import os, sys
+from armcuda.cli.main import main
+from armcuda.files.video.pieces import Pieces
+
+def finish_and_wait(pieces, *numbers, finish=Pieces.finish):
+    finish(pieces, *numbers)
+    os.kill(os.getpid(), int(sys.argv[1]))
+    while True:
+        pieces._pause()
+
+Pieces.finish = finish_and_wait
+sys.exit(main(["upscale", *sys.argv[2:], "--scale", "2"]))
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_finished_pieces_outlast_any_signal(number, long_film, tmp_path, encoded):
     source, expected = long_film
-    line = command_line(source, "-o", tmp_path / "out.mp4", "--scale", 2)
-    with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        while not any(tmp_path.glob(".*.pieces/*.piece")) and process.poll() is None:
-            time.sleep(0.002)
-        process.send_signal(number)
-    assert process.returncode != 0 and not (tmp_path / "out.mp4").exists()
+    finished = run_python(SIGNAL_AFTER_A_PIECE, number.value, source, "-o", tmp_path / "out.mp4")
+    assert finished.returncode in (128 + number, -number) and not (tmp_path / "out.mp4").exists()
     upscale_file(source, tmp_path / "out.mp4", scale=2)
-    assert min(encoded) >= 8 and contents(tmp_path / "out.mp4") == expected
+    assert min(encoded) == 8 and contents(tmp_path / "out.mp4") == expected
     assert all_names(tmp_path) == ["out.mp4"]
 
 

@@ -1,0 +1,143 @@
+"""Whole files, from the command line: time, luma PSNR and VMAF, beside ffmpeg with Lanczos.
+
+python benchmarks/video.py speed     # 540p to 1080p, and 720p with --size 1080p
+python benchmarks/video.py quality   # each clip halved, enlarged and scored against itself
+"""
+
+import argparse
+import gc
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import av
+import numpy as np
+from harness import DATA, processor, time_in_turns
+
+from armcuda.ffmpeg.formats import Sampling
+from armcuda.files.settings import Settings
+from armcuda.files.video.encoders import USUAL
+from armcuda.inference.cpu_engine import default_threads
+
+INPUT_CRF = 20
+Contestant = Callable[[Path, Path], object]  # (source, result)
+
+
+def ffmpeg(*words: object) -> None:
+    subprocess.run(["ffmpeg", "-v", "error", "-nostdin", "-y", *map(str, words)], check=True)
+
+
+def lanczos(size: tuple[int, int], source: Path, result: Path) -> None:
+    """With the encoder's settings that the command has by default."""
+    options = USUAL["h264"].options(Settings(), Sampling("420", 8, False), {})
+    words = [word for name, value in options.items() for word in (f"-{name}", value)]
+    scale = "scale={}:{}:flags=lanczos".format(*size)
+    ffmpeg("-i", source, "-vf", scale, "-vsync", "passthrough", "-c:v", "libx264", *words, result)
+
+
+def armcuda(options: Sequence[str], source: Path, result: Path, site: Path | None = None) -> None:
+    line = [sys.executable, "-m", "armcuda", "upscale", str(source), "-o", str(result), *options]
+    environment = os.environ | ({"PYTHONPATH": str(site)} if site else {})
+    subprocess.run(line, cwd=result.parent, env=environment, check=True, capture_output=True)
+
+
+def contestants(
+    size: tuple[int, int], target: Sequence[str], arguments: argparse.Namespace
+) -> dict[str, Contestant]:
+    found: dict[str, Contestant] = {
+        "ffmpeg": partial(lanczos, size),
+        "default": partial(armcuda, target),
+    }
+    if arguments.deadline_ms:
+        deadline = ["--deadline-ms", str(arguments.deadline_ms)]
+        found["deadline"] = partial(armcuda, [*target, *deadline])
+    if arguments.other_version:
+        found["other version"] = partial(armcuda, target, site=arguments.other_version.resolve())
+    return found
+
+
+def reduced(clip: Path, size: tuple[int, int], frames: int, path: Path) -> Path:
+    """So many of a clip's frames, going round it again if it is too short."""
+    scale = "scale={}:{}:flags=bicubic,setpts=N/30/TB".format(*size)
+    coding = ["-r", 30, "-an", "-c:v", "libx264", "-preset", "veryfast", "-crf", INPUT_CRF]
+    ffmpeg("-stream_loop", -1, "-i", clip, "-vf", scale, "-frames:v", frames, *coding, path)
+    return path
+
+
+def speed(clip: Path, folder: Path, arguments: argparse.Namespace) -> None:
+    for lines in arguments.lines:
+        source = reduced(clip, (lines * 16 // 9, lines), arguments.frames, folder / "in.mp4")
+        target = ["--scale", "2"] if lines == 540 else ["--size", "1920x1080"]
+        runners = {
+            name: partial(run, source, folder / "out.mp4")
+            for name, run in contestants((1920, 1080), target, arguments).items()
+        }
+        times = time_in_turns(runners, arguments.rounds)
+        for name, taken in times.items():
+            rate, ratio = 1000 * arguments.frames / taken, taken / times["ffmpeg"]
+            print(f"{clip.stem:8} {lines}p {name:14} {rate:6.1f} frames a second {ratio:6.2f}x")
+
+
+def quality(clip: Path, folder: Path, arguments: argparse.Namespace) -> None:
+    with av.open(clip) as container:
+        stream = container.streams.video[0]
+        size, frames = (stream.width, stream.height), min(arguments.frames, stream.frames)
+    source = reduced(clip, (size[0] // 2, size[1] // 2), frames, folder / "in.mp4")
+    for name, run in contestants(size, ["--scale", "2"], arguments).items():
+        run(source, folder / "out.mp4")
+        psnr, vmaf = scores(folder / "out.mp4", clip, folder / "vmaf.json")
+        print(f"{clip.stem:8} {name:14} luma PSNR {psnr:6.2f} dB, VMAF {vmaf:6.2f}", flush=True)
+
+
+def scores(result: Path, truth: Path, log: Path, step: int = 4) -> tuple[float, float]:
+    """The means over frames of luma PSNR, and of VMAF on every `step`th frame."""
+    graph, errors = av.filter.Graph(), []
+    with av.open(result) as made, av.open(truth) as true:
+        vmaf = graph.add("libvmaf", log_path=str(log), log_fmt="json", n_subsample=str(step))
+        for place in range(2):
+            graph.add_buffer(template=made.streams.video[0]).link_to(vmaf, 0, place)
+        vmaf.link_to(graph.add("buffersink"))
+        for number, pair in enumerate(
+            zip(made.decode(video=0), true.decode(video=0), strict=False)
+        ):
+            ours, theirs = (frame.to_ndarray()[: frame.height].astype(np.float32) for frame in pair)
+            errors.append(np.square(ours - theirs).mean())
+            for place, frame in enumerate(pair):
+                frame.pts, frame.colorspace, frame.color_range = number, 2, 0  # untagged, alike
+                graph.vpush(frame, place)
+            with suppress(av.BlockingIOError):
+                graph.vpull()
+        graph.vpush(None)
+        with suppress(av.EOFError):
+            while True:
+                graph.vpull()
+    del graph, vmaf
+    gc.collect()  # the filter writes its log when it is freed
+    mean_vmaf = json.loads(log.read_text())["pooled_metrics"]["vmaf"]["mean"]
+    return float(np.mean(10 * np.log10(255**2 / np.array(errors)))), mean_vmaf
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=["speed", "quality"])
+    parser.add_argument("clips", nargs="*", type=Path, default=sorted(DATA.glob("video/*.mp4")))
+    parser.add_argument("--frames", type=int, default=300)
+    parser.add_argument("--lines", type=int, nargs="+", default=[540, 720], help="of the input")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--deadline-ms", type=float, help="also run with this deadline")
+    parser.add_argument("--other-version", type=Path, help="a folder with another armcuda in it")
+    arguments = parser.parse_args()
+    print(f"{processor()}, {default_threads()} threads")
+    for clip in arguments.clips:
+        with tempfile.TemporaryDirectory() as folder:
+            {"speed": speed, "quality": quality}[arguments.measure](clip, Path(folder), arguments)
+
+
+if __name__ == "__main__":
+    main()
