@@ -25,7 +25,7 @@ from armcuda.files.video.source import Container, Frame, Pipe, Source, decoder_f
 NTSC_RATE = Fraction(30000, 1001)
 CYCLE = 5  # frames, in which telecine repeats two fields
 _STRETCHES, _STRETCH_FRAMES = 12, 31
-_DISC_WIDTHS, _DISC_HEIGHTS = (352, 480, 528, 544, 640, 704, 720), (480, 486, 576)
+_DISC_WIDTHS, _DISC_HEIGHTS = (352, 480, 528, 544, 704, 720), (480, 486, 576)
 # Mean squared change between frames, in 8-bit levels: below the first is stillness or noise, and
 # from the second on the measure is reliable.
 _STILL, CLEAR_MOTION = 0.5, 20
@@ -38,6 +38,7 @@ class Pattern(Enum):
     SHIFTED = auto()  # they show the same moment as a field of the next frame or the last
     PULLDOWN = auto()  # film, with fields repeated to make five frames of four
     VIDEO = auto()  # each field shows a moment of its own
+    UNSURE = auto()  # compressed video, or whole pictures with lines as fine as combing
 
 
 class Treatment(Enum):
@@ -56,6 +57,7 @@ class Treatment(Enum):
 class Cadence:
     treatment: Treatment
     order: str = "tff"  # or "bff", if the bottom field comes first
+    heeds_flags: bool = True  # for the order, which may change at an edit
     is_forced: bool = False
 
 
@@ -86,8 +88,9 @@ def find_cadence(source: Source, first: Frame, asked: str) -> Cadence:
     if soft_frames > frames / 4 and asked != "interlaced":
         return Cadence(Treatment.SOFT_TELECINE, order)
     if asked != "auto":
-        return Cadence(Treatment[asked.upper()], order, is_forced=True)
-    return Cadence(_treatment(weights, source.rate) if is_suspect else Treatment.NONE, order)
+        return Cadence(Treatment[asked.upper()], order, order == flagged, is_forced=True)
+    treatment = _treatment(weights, source.rate) if is_suspect else Treatment.NONE
+    return Cadence(treatment, order, order == flagged)
 
 
 def examine(frames: Sequence[Frame]) -> Evidence:
@@ -104,12 +107,13 @@ def examine(frames: Sequence[Frame]) -> Evidence:
         # That is about 1 for a whole picture, 0 for video, and -1 for a picture in two frames.
         near, far = sorted([_distance(top, last_bottom), _distance(bottom, last_top)])
         fit, far_fit = ((each - _distance(top, bottom)) / motion for each in (near, far))
-        # Compression makes faint combing look whole, but not the same in both directions.
-        is_faint_video = motion < CLEAR_MOTION and 0 < fit < 0.65 * far_fit
         if min(changes) < 0.25 * max(changes):
             votes[Pattern.PULLDOWN] += 1  # one field is a repeat
-        elif -0.4 < fit < 0.4 or is_faint_video:
+        elif -0.4 < fit < 0.4:
             votes[Pattern.VIDEO] += 1
+        elif 0 < fit < 0.65 * far_fit:
+            # Compression makes faint combing look whole, but not equally so in both directions.
+            votes[Pattern.VIDEO if motion < CLEAR_MOTION else Pattern.UNSURE] += 1
         else:
             votes[Pattern.WHOLE if fit > 0 else Pattern.SHIFTED] += 1
     if not votes:
@@ -118,6 +122,8 @@ def examine(frames: Sequence[Frame]) -> Evidence:
         pattern = Pattern.PULLDOWN
     elif votes[Pattern.VIDEO] > votes.total() / 2:
         pattern = Pattern.VIDEO
+    elif votes[Pattern.VIDEO] + votes[Pattern.UNSURE] > votes.total() / 2:
+        pattern = Pattern.UNSURE
     elif votes[Pattern.SHIFTED] or not votes[Pattern.WHOLE]:
         pattern = Pattern.SHIFTED  # matching fields does no harm where they are in place
     else:
@@ -193,6 +199,8 @@ def _weigh(stretch: list[Frame], weights: Counter[Pattern], orders: Counter[str]
 
 def _treatment(weights: Counter[Pattern], rate: Fraction) -> Treatment:
     total = weights.total()
+    has_video = weights[Pattern.VIDEO] > total / 4
+    weights[Pattern.VIDEO if has_video else Pattern.WHOLE] += weights.pop(Pattern.UNSURE, 0)
     doubt = max(0.1 * total, min(CLEAR_MOTION + 1, 0.4 * total))  # any one cycle may mislead
     if weights[Pattern.WHOLE] >= total - doubt:
         return Treatment.PROGRESSIVE

@@ -9,7 +9,15 @@ from fractions import Fraction
 import av
 
 from armcuda.ffmpeg import log
-from armcuda.files.video.source import Container, Frame, Packet, Pipe, Source, damaged, decoder_for
+from armcuda.files.video.source import (
+    Container,
+    DamageError,
+    Frame,
+    Packet,
+    Pipe,
+    Source,
+    decoder_for,
+)
 from armcuda.files.video.survey import Survey
 from armcuda.files.video.timeline import Demuxer, Window
 
@@ -64,7 +72,7 @@ class Decoder:
         yield from self._drained()
         pipe = source.film if self._demuxer.to_the_end else None
         if isinstance(pipe, Pipe) and last is not None and pipe.position > last.pos + last.size:
-            raise damaged("it ends in the middle of a frame")
+            raise DamageError("it ends in the middle of a frame")
 
     def _is_wanted(self, packet: Packet) -> bool:
         if packet.pts is None:
@@ -110,7 +118,7 @@ class Decoder:
     def _report(self, damage: str, frames: int = 1) -> None:
         """In broadcasts and on discs, glitches are usual, and players go on."""
         if not self._source.is_broadcast:
-            raise damaged(damage)
+            raise DamageError(damage)
         self.glitches += frames
 
 

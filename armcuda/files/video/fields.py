@@ -100,14 +100,18 @@ class FieldHandler:
         step = Fraction(2) if len(kept) == CYCLE else Fraction(5, 2)
         return kept, [own_places[0] + step * number for number in range(len(kept) + 1)]
 
+    def _order(self, frames: list[Frame]) -> str:
+        is_flagged = self._cadence.heeds_flags and all(frame.interlaced_frame for frame in frames)
+        return "auto" if is_flagged else self._cadence.order
+
     def _deinterlaced(self, frames: list[Frame]) -> list[Frame]:
-        return _run(frames, f"bwdif=mode=send_field:parity={self._cadence.order}:deint=all")
+        return _run(frames, f"bwdif=mode=send_field:parity={self._order(frames)}:deint=all")
 
     def _matched(self, frames: list[Frame], own: slice) -> list[Frame]:
         # fieldmatch compares 8-bit frames, and weaves its result from its second input. Used so,
         # it keeps back its last frame.
         graph = "split[a][b];[a]format=yuv420p[seen];[seen][b]fieldmatch=ppsrc=1:mode=pc_n_ub"
-        matched = _run([*frames, frames[-1]], f"{graph}:order={self._cadence.order}")[own]
+        matched = _run([*frames, frames[-1]], f"{graph}:order={self._order(frames)}")[own]
         # What fieldmatch flags as still combed is not deinterlaced, as much sharp film is among it.
         if own.start == 0 and len(frames) > 1 and starts_with_a_lone_field(frames, self._cadence):
             matched[0] = self._deinterlaced(frames[:2])[0]
@@ -128,13 +132,12 @@ class FieldHandler:
         if self._cadence.is_forced:
             return Pattern.PULLDOWN
         pattern, motion = examine(frames)
-        if not self._is_film:
-            is_video = pattern is Pattern.VIDEO and treatment is Treatment.MATCHED
-            return (
-                Pattern.SHIFTED if is_video and motion < CLEAR_MOTION else pattern or Pattern.WHOLE
-            )
+        if treatment is Treatment.MIXED:
+            return Pattern.VIDEO if pattern is Pattern.UNSURE else pattern or Pattern.WHOLE
         is_clear = motion >= CLEAR_MOTION and len(frames) > CYCLE
-        return pattern if pattern and is_clear else Pattern.PULLDOWN
+        if pattern and is_clear:
+            return Pattern.WHOLE if pattern is Pattern.UNSURE else pattern
+        return Pattern.PULLDOWN if self._is_film else Pattern.SHIFTED
 
 
 def _run(frames: list[Frame], graph: str) -> list[Frame]:

@@ -23,10 +23,6 @@ SECONDS = 8  # with the frames under way, a kill then loses less than ten
 END = -1
 
 
-class FinishedElsewhere(Exception):
-    """Another process has removed the pieces."""
-
-
 class Pieces:
     def __init__(self, target: Path, identity: str, check_stop: Callable[[], None]) -> None:
         """`identity` changes with the input, and with any setting that affects the frames."""
@@ -122,15 +118,14 @@ class Pieces:
 
     def remove_if_unused(self) -> None:
         """After a failure: no piece is finished, and nobody else has come."""
-        with suppress(OSError, FinishedElsewhere):
+        with suppress(OSError):
             if not self._finished() and len(list(self._folder.glob("mark-*"))) == 1:
                 self.remove()
 
     def _finished(self) -> dict[int, int]:
         """For each finished piece, the one that follows it."""
         names = [path.stem.partition("-") for path in self._folder.glob("*.piece")]
-        if not self.exist:
-            raise FinishedElsewhere
+        self._mark.stat()  # raises if another process has removed the pieces meanwhile
         return {int(number): int(following) for number, _, following in names}
 
     @contextmanager

@@ -78,8 +78,11 @@ def opened(film: Film) -> Iterator[Container]:
         yield container
 
 
-def damaged(cause: str) -> ValueError:
-    return ValueError(f"it is damaged ({cause})")
+class DamageError(ValueError):
+    """Reading the same input again would fail again."""
+
+    def __str__(self) -> str:
+        return f"it is damaged ({self.args[0]})"
 
 
 @contextmanager
@@ -179,7 +182,7 @@ def _first_frame(container: Container, stream: Stream) -> tuple[Frame, dict[int,
                 return frame, covers
         except av.InvalidDataError:  # a recording can start in the middle of a group of pictures
             continue
-    raise damaged("no frame can be decoded")
+    raise DamageError("no frame can be decoded")
 
 
 def _crop(container: Container, stream: Stream) -> tuple[int, ...]:

@@ -16,7 +16,7 @@ import av
 import numpy as np
 
 from armcuda.ffmpeg import log
-from armcuda.files.video.source import Container, Packet, Pipe, Source, damaged, opened
+from armcuda.files.video.source import Container, DamageError, Packet, Pipe, Source, opened
 from armcuda.files.video.timeline import Demuxer, Window
 
 # Seconds by which a whole file, short or long, may fall short of the length that it declares.
@@ -110,11 +110,11 @@ class _Tally:
         # AVI counts the empty frames of a pause too, but leaves them out of its index.
         has_every_frame = len(self._times) in (self._video.frames, self._indexed * (kind == "avi"))
         if missing is not None and missing > slack and not has_every_frame:
-            raise damaged(f"it is cut short: {missing:.3g} s that it declares are missing")
+            raise DamageError(f"it is cut short: {missing:.3g} s that it declares are missing")
         if demuxer.to_the_end and self._disagrees_with_its_size():
-            raise damaged("it is cut short")
+            raise DamageError("it is cut short")
         if self.corrupt:
-            raise damaged("a packet is incomplete or corrupt")
+            raise DamageError("a packet is incomplete or corrupt")
         has_start = not demuxer.from_the_start or self._source.start < _SLACK
         has_end = not demuxer.to_the_end or (missing is not None and missing < 0.005)
         if (
@@ -122,7 +122,7 @@ class _Tally:
             and not has_every_frame
             and not (has_start and has_end and not self.has_gap())
         ):
-            raise damaged(complaints[0])
+            raise DamageError(complaints[0])
 
     def _missing_seconds(self, declared: float | None) -> float | None:
         streams, video = self._container.streams, self._video

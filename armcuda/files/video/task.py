@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -17,8 +17,9 @@ from armcuda.files.video.choosing import Chooser
 from armcuda.files.video.encoding import Coded
 from armcuda.files.video.frames import Frames
 from armcuda.files.video.making import Maker
-from armcuda.files.video.pieces import FinishedElsewhere, Pieces
+from armcuda.files.video.pieces import Pieces
 from armcuda.files.video.source import (
+    DamageError,
     Pipe,
     describe,
     explaining_read_errors,
@@ -91,16 +92,16 @@ class VideoTask:
         identity = f"{key} {self._stamp} {self._encoding.header.hex()}"
         self._pieces = pieces = Pieces(target, identity, enlarger.check_stop)
         try:
-            with naming_a_full_disk(target), suppress(FinishedElsewhere):
+            with naming_a_full_disk(target):
                 while not pieces.await_others():
                     maker.make(pieces)
                     if source_stamp(film) != self._stamp:
-                        raise ValueError("it changed while it was being read: run again")
+                        raise DamageError("it changed while it was being read")
+        except DamageError:
+            pieces.remove()
+            raise
         except BaseException as error:
-            # The same input would fail again. After anything else, the next run goes on.
-            if isinstance(error, ValueError):
-                pieces.remove()
-                raise
+            # Once another process has joined the pieces, their folder is gone.
             if pieces.exist or not isinstance(error, FileNotFoundError):
                 pieces.remove_if_unused()
                 raise
