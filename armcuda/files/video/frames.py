@@ -51,7 +51,7 @@ class Frames:
     @contextmanager
     def read(self) -> Iterator[Iterator[Frame]]:
         with self._read_unfiltered(self._window) as frames:
-            yield self._filtered(frames) if self._graphs else frames
+            yield _rising(self._filtered(frames) if self._graphs else frames)
 
     def skip_to(self, time: Fraction) -> None:
         """Tells the open reading that earlier frames are not needed. Some may still come."""
@@ -130,11 +130,18 @@ class Frames:
         if (first := next(frames, None)) is None:
             return
         filters = Filters(first, *self._graphs, rate=self._fields.rate, threads=self._threads)
-        period, earliest = max(round(1 / (self.rate * self.time_base)), 1), -(2**62)
+        period = max(round(1 / (self.rate * self.time_base)), 1)
         for frame in filters.apply(chain([first], frames)):
-            frame.pts = max(frame.pts or 0, earliest)
-            frame.duration, earliest = frame.duration or period, frame.pts + 1
+            frame.pts, frame.duration = frame.pts or 0, frame.duration or period
             yield frame
+
+
+def _rising(frames: Iterator[Frame]) -> Iterator[Frame]:
+    """Muxers refuse two frames at one time, which a filter or a broken clock may give."""
+    last = None
+    for frame in frames:
+        last = frame.pts = frame.pts if last is None else max(frame.pts, last + 1)
+        yield frame
 
 
 def _peeked(frames: Iterator[Frame]) -> tuple[Frame, Iterator[Frame]]:
