@@ -58,9 +58,8 @@ def calibrate(
     model = replace(
         model, context=context, tables=tables, training=model.training | {"calibration": record}
     )
-    # A flat patch's blocks weigh little in PSNR, but show beside a patch that has been cleaned.
-    may_interpolate = target == "truth" or not inputs.damaged
-    etas = {rule: default_eta(model, rule, surveyed, may_interpolate) for rule in RULES}
+    cleans = target != "truth" and inputs.damaged
+    etas = {rule: default_eta(model, rule, surveyed, cleans) for rule in RULES}
     return replace(model, tables=replace(tables, default_eta=etas)), surveyed
 
 

@@ -92,9 +92,10 @@ DAMAGES = {
         noise=0.1,
         most_noise=4,
         codecs={
-            "h264": Codec(0.65, (14, 33)),
-            "hevc": Codec(0.17, (16, 33)),
-            "mpeg2video": Codec(0.18, (2, 8)),
+            "h264": Codec(0.62, (14, 33)),
+            "hevc": Codec(0.15, (16, 33)),
+            "mpeg2video": Codec(0.16, (2, 8)),
+            "jpeg": Codec(0.07, (60, 95)),
         },
     ),
 }

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from armcuda.data.reduction import Levels, from_pillow
 
 FINENESS = 8  # at least this many canvas pixels to an input pixel, which antialiases the truth
+SKY_SHARE = 0.2  # these are only a smooth shading, in which a codec leaves steps
 FONTS = (  # those that come with matplotlib, so that every machine draws the same
     *("DejaVuSans", "DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono"),
     *("DejaVuSerif", "STIXGeneral", "STIXGeneralItalic", "cmss10"),
@@ -26,6 +28,8 @@ Colour = tuple[int, ...]
 def draw_graphics(side: int, scale: int, rng: np.random.Generator) -> Levels:
     """A square RGB truth for an input of `side` pixels."""
     fineness = math.ceil(FINENESS / scale)
+    if rng.random() < SKY_SHARE:
+        return from_pillow(_shading(side * scale, rng.integers(20, 236, 3), rng))
     canvas = _Canvas(side, scale * fineness, rng)
     scenes = (
         (canvas.panel, canvas.rule, canvas.text, canvas.rule, canvas.text),
@@ -40,20 +44,22 @@ def draw_graphics(side: int, scale: int, rng: np.random.Generator) -> Levels:
     return from_pillow(canvas.image.reduce(fineness))
 
 
+def _shading(side: int, colour: ArrayLike, rng: np.random.Generator) -> Image.Image:
+    corners = colour + rng.normal(0, 8, (2, 2, 1)) + rng.normal(0, 3, (2, 2, 3))
+    coarse = Image.fromarray(corners.clip(0, 255).astype(np.uint8))
+    # The box runs between the pixels' centres, beyond which the shading would be flat.
+    return coarse.resize((side, side), Image.Resampling.BILINEAR, (0.5, 0.5, 1.5, 1.5))
+
+
 class _Canvas:
     """Lengths are drawn in input pixels, each of which is `unit` pixels of the image."""
 
     def __init__(self, side: int, unit: int, rng: np.random.Generator) -> None:
         self._side, self._unit, self._rng = side, unit, rng
-        corners = Image.new("RGB", (2, 2), self._colour())
         if rng.random() < 0.3:
-            shaded = (
-                np.asarray(corners) + rng.normal(0, 10, (2, 2, 1)) + rng.normal(0, 3, (2, 2, 3))
-            )
-            corners = Image.fromarray(shaded.clip(0, 255).astype(np.uint8))
-            self.image = corners.resize((side * unit,) * 2, Image.Resampling.BILINEAR)
+            self.image = _shading(side * unit, self._colour(), rng)
         else:
-            self.image = corners.resize((side * unit,) * 2, Image.Resampling.NEAREST)
+            self.image = Image.new("RGB", (side * unit, side * unit), self._colour())
         self._pen = ImageDraw.Draw(self.image)
 
     def panel(self) -> None:

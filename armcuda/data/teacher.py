@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from armcuda.data.reduction import Levels, resize
 from armcuda.inference.upscaler import Upscaler
@@ -16,7 +17,7 @@ TRUTH_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Teacher:
-    """The target is the teacher's result, blended with a share of the true picture."""
+    """The target is the teacher's result in the truth's mean colour, blended with the truth."""
 
     name: str
     upscaler: Upscaler
@@ -36,7 +37,10 @@ class Teacher:
     def target(self, small: Levels, truth: Levels, nearly_clean: bool) -> Levels:
         share = np.float32(self.clean_truth_share if nearly_clean else self.truth_share)
         result = self.result(small, len(truth) // len(small))
-        return np.asarray(share * truth + (1 - share) * result + 0.5, np.uint8)
+        # A teacher may darken or tint what it sharpens. Its student must not learn that.
+        drift = (_mean_colour(result) - _mean_colour(truth)).astype(np.float32)
+        target = share * truth + (1 - share) * (result - drift)
+        return np.asarray((target + 0.5).clip(0, 255), np.uint8)
 
     def record(self) -> dict[str, Any]:
         """What a student's file says of its teacher."""
@@ -49,3 +53,8 @@ class Teacher:
             "truth_share": self.truth_share,
             "clean_truth_share": self.clean_truth_share,
         }
+
+
+def _mean_colour(picture: Levels) -> NDArray[np.float64]:
+    # Summing the rows first is many times faster than `mean((0, 1))`.
+    return np.asarray(picture.sum(0, np.uint32).mean(0) / len(picture))

@@ -9,6 +9,8 @@ from torch import Tensor
 
 LUMA_SHARE = 0.75
 RMS_FLOOR = 1e-3  # keeps the gradient finite on a crop that is already exact
+LOG_FLOOR = 1.5 / 255  # errors below this no longer raise a crop's weight
+LOG_GAIN = 0.02  # makes the gradient about as large as that of "rms", for the same clipping
 
 
 def loss_of(kind: str, errors: Tensor, scale: int) -> Tensor:
@@ -19,6 +21,8 @@ def loss_of(kind: str, errors: Tensor, scale: int) -> Tensor:
     if kind == "luma" and errors.shape[3] == 3 * scale**2:
         errors = errors @ _luma_weighting(scale).to(errors)
     mean_squares = errors.square().flatten(1).sum(1).float() / errors[0].numel()
+    if kind == "log":
+        return (mean_squares / LOG_FLOOR**2).log1p().mean() * LOG_GAIN
     return (mean_squares + RMS_FLOOR**2).sqrt().mean()
 
 

@@ -20,7 +20,9 @@ class Recipe:
     optimizer: str  # "adam" or "muon"
     rate: float
     schedule: str  # "cosine" or "linear"
-    loss: str  # "l1", "rms" of each crop, or "luma", which is "rms" with Y weighted up
+    # "l1"; "rms" of each crop; "luma", which is "rms" with Y weighted up; or "log" of each crop's
+    # mean square, by which the faint blocks in a sky count as much as the ringing at an edge.
+    loss: str
     power: float  # a width is drawn in proportion to its FLOPs to this power
     candidates: int  # each crop is the most detailed of this many
     shuffle_colours: bool
@@ -56,7 +58,7 @@ PAPER = Recipe("paper", 2_000_000, 16, 32, "adam", 2e-4, "cosine", "l1", 2.0, 1,
 FAST = Recipe("fast", 10_000, 12, 40, "muon", 0.01, "linear", "rms", 0.5, 2, True)
 POLISH = replace(FAST, name="polish", rate=0.004, loss="luma", shuffle_colours=False)
 REFINE = replace(POLISH, name="refine", reuse=4, graphics=0.1, mentor=0.5)
-DISTIL = replace(REFINE, name="distil", batch=6, patch=48, rate=0.006, loss="rms", reuse=12)
+DISTIL = replace(REFINE, name="distil", batch=6, patch=48, rate=0.006, loss="log", reuse=12)
 RECIPES = {recipe.name: recipe for recipe in (PAPER, FAST, POLISH, REFINE, DISTIL)}
 HEAVY_MULTIPLY_ADDS = 250_000  # a pixel, between plain-large and CARN
 

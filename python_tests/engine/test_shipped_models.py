@@ -7,7 +7,7 @@ from support import largest_difference, psnr, shared
 
 import armcuda
 from armcuda import Upscaler
-from armcuda.data.codecs import compress_jpeg
+from armcuda.data.codecs import compress_jpeg, compress_video
 from armcuda.data.folders import PictureFolder
 from armcuda.data.metrics import luma, shave
 from armcuda.data.reduction import crop_to_multiple, reduce_bicubic
@@ -25,20 +25,29 @@ def quality(result, truth, scale):
 def test_the_set_is_whole_and_small():
     every = [2, 3, 4]
     only_x4 = {"espcn": [4], "fsrcnn": [4], "plain-large": [4]}
-    assert shipped_models() == {"plain": every, "plain-lossy": every, "video": every, **only_x4}
-    assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 5e6
+    assert shipped_models() == {
+        "plain": every,
+        "plain-lossy": every,
+        "video": every,
+        "restore": [1, *every],
+        **only_x4,
+    }
+    assert sum(path.stat().st_size for path in WEIGHTS.iterdir()) < 7e6
     assert multiply_adds(Upscaler().model.graph, 3) <= 80_000
 
 
-@pytest.mark.parametrize(("name", "scale"), SHIPPED)
+@pytest.mark.parametrize(("name", "scale"), [each for each in SHIPPED if each[0] != "restore"])
 def test_each_beats_bicubic_on_every_photograph_of_its_kind(name, scale):
     upscaler = Upscaler(name, scale)
     assert upscaler.model.context == receptive_radius(upscaler.model.graph)
     assert upscaler.model.training["pictures"] == 347
     for photograph in PHOTOGRAPHS:
-        truth = crop_to_multiple(photograph(), scale)
+        truth = crop_to_multiple(photograph(), 2 * scale)
         small = reduce_bicubic(truth, scale)
-        small = compress_jpeg(small, 75) if name in ("plain-lossy", "video") else small
+        if name == "plain-lossy":
+            small = compress_jpeg(small, 75)
+        elif name == "video":
+            small = compress_video(small, "h264", 22)
         bicubic = quality(upscaler(small, branch=0), truth, scale)
         assert quality(upscaler(small), truth, scale) > bicubic
 

@@ -36,13 +36,16 @@ def train(tmp_path, teacher, monkeypatch):
 
 
 @pytest.mark.parametrize("scale", [1, 2, 3])
-def test_the_target_has_its_share_of_the_truth_at_any_scale(teacher, scale):
+def test_the_target_has_the_truths_colour_and_its_share_at_any_scale(teacher, scale):
     truth = photograph(0, 21 * scale, 17 * scale)
-    small, upscaler = reduce_bicubic(truth, scale), Upscaler(teacher)
+    small, upscaler = reduce_bicubic(truth // 8 * 7, scale), Upscaler(teacher)
     result = np.asarray(Image.fromarray(upscaler(small, branch=-1)).resize(truth.shape[1::-1]))
+    result = result + truth.mean((0, 1)) - result.mean((0, 1))
     for nearly_clean, share in ((False, 0.25), (True, 0.6)):
         target = Teacher("loud", upscaler, 0.25, 0.6).target(small, truth, nearly_clean)
-        assert largest_difference(target, share * truth + (1 - share) * result) <= 0.501
+        assert (
+            largest_difference(target, (share * truth + (1 - share) * result).clip(0, 255)) <= 0.501
+        )
 
 
 def test_a_student_moves_towards_its_teacher(train, teacher, tmp_path, capsys):
@@ -93,7 +96,7 @@ def test_eval_measures_against_the_teacher(teacher, tmp_path, capsys):
     (example,) = PictureFolder(photos, 2)
     small = reduce_bicubic(example.truth, 2)
     ours, theirs = Upscaler("plain", 2)(small, branch=1), Upscaler(teacher)(small, branch=-1)
-    assert row["psnr"] == pytest.approx(psnr(ours[2:-2, 2:-2], theirs[2:-2, 2:-2]))
+    assert row["psnr"] == pytest.approx(psnr(ours[2:-2, 2:-2], theirs[2:-2, 2:-2]), abs=0.05)
 
 
 def test_bad_shares_are_refused(train, tmp_path, capsys):

@@ -16,6 +16,7 @@ from armcuda.networks.supernet import Supernet
 from armcuda.training import batches, processes
 from armcuda.training import trainer as trainer_module
 from armcuda.training.crops import CropSource
+from armcuda.training.losses import loss_of
 from armcuda.training.optimizers import PrefixAdam, orthogonalise
 from armcuda.training.recipes import FAST, PAPER, POLISH, default_steps, recipe_for
 from armcuda.training.trainer import Trainer
@@ -97,6 +98,13 @@ def test_our_losses_are_each_crops_rms(new_trainer, crops, recipe, luma_share):
     luma = 0.299 * errors[:, 0] + 0.587 * errors[:, 1] + 0.114 * errors[:, 2]
     squares = luma_share * (luma**2).mean((1, 2)) + (1 - luma_share) * (errors**2).mean((1, 2, 3))
     assert trainer.step() == pytest.approx((squares + 1e-6).sqrt().mean().item(), rel=1e-4)
+
+
+def test_the_log_loss_weighs_a_faint_error_like_a_strong_one():
+    errors = torch.randn(2, 12, 5, 7) * torch.tensor([0.02, 0.2]).view(2, 1, 1, 1)
+    halved = [errors * torch.tensor(each).view(2, 1, 1, 1) for each in ([0.5, 1], [1, 0.5])]
+    faint, strong = (loss_of("log", errors, 2) - loss_of("log", each, 2) for each in halved)
+    assert 0.8 * strong < faint < strong
 
 
 def test_a_mentor_learns_the_truth_and_is_part_of_the_narrow_widths_target(new_trainer, crops):

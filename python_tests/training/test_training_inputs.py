@@ -62,7 +62,7 @@ def test_damage_is_seeded_varied_and_never_shifts_the_picture(name, scale, chann
         ("resized", "reduce_at_random"),
         ("light", "reduce_at_random add_noise compress_jpeg h264"),
         ("heavy", "reduce_at_random add_noise blur compress_jpeg twice compress_webp h264"),
-        ("video", "reduce_at_random add_noise h264 hevc mpeg2video"),
+        ("video", "reduce_at_random add_noise h264 hevc mpeg2video compress_jpeg"),
     ],
 )
 def test_each_damage_has_its_kinds(monkeypatch, name, kinds):
