@@ -45,6 +45,7 @@ class Engine:
         constants: int,
         scratch: int,
         tally: int,
+        peak: int,
         device: int,
         stream: int,
         /,

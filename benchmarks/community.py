@@ -23,7 +23,7 @@ def unskipped_span(net: Builder, width: int, scale: int) -> None:
     net.padding, net.skip = "zeros", "none"
 
 
-def esrgan(net: Builder, width: int, scale: int) -> None:
+def esrgan(net: Builder, width: int, scale: int, blocks: int = 23) -> None:
     def dense(x: Value) -> Value:
         made = [x]
         for _ in range(4):
@@ -31,7 +31,7 @@ def esrgan(net: Builder, width: int, scale: int) -> None:
         return net.conv(made, width) * 0.2 + x
 
     first = x = net.conv(net.image, width)
-    for _ in range(23):
+    for _ in range(blocks):
         x = dense(dense(dense(x))) * 0.2 + x
     x = net.conv(x, width) + first
     for factor in (2, scale // 2, 1):

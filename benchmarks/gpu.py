@@ -1,7 +1,8 @@
 """Builds the CUDA engine in this checkout, tests it, sanitizes it, times it, and writes a report.
 
 It needs a GPU, the CUDA toolkit, and the package's dependencies with its `test` extra, but no
-network. It ends within 10 minutes, and fails if any step fails or any parity test skips.
+network and no files beyond the checkout. It ends within 10 minutes, and fails if any step fails or
+any parity test skips. The report says what stood in for each folder that is missing.
 """
 
 import argparse
@@ -22,12 +23,14 @@ ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT.parent / "shared"
 TOTAL_SECONDS, BUILD_SECONDS, CHECK_SECONDS = 580, 180, 180
 PARITY_FILES = [
-    f"python_tests/cuda/test_cuda_{name}.py" for name in ("networks", "images", "streams")
+    f"python_tests/cuda/test_cuda_{name}.py"
+    for name in ("networks", "operations", "images", "guards", "streams")
 ]
 SANITIZERS = ("memcheck", "racecheck", "synccheck")
 # Every kernel, on inputs small enough for the sanitizer.
 SANITIZED = (
-    "narrow_backbones or any_size or dials_route or windows_of or (every_type_and and uint8)"
+    "narrow_backbones or any_size or dials_route or windows or every_scale or test_span"
+    " or (every_type_and and uint8)"
 )
 
 
@@ -89,7 +92,18 @@ def sanitize(tool: str) -> Step:
     return run_tests(name, selection, wrapper, PYTORCH_NO_CUDA_MEMORY_CACHING="1")
 
 
-def all_steps(checkpoints: Path, photos: Path) -> list[Step]:
+def check_parity(checkpoints: Path, models: Path) -> Step:
+    """Leaves out the tests of other people's files where those are not at hand."""
+    folders = {"authors_folder": checkpoints, "models_folder": models}
+    missing = [fixture for fixture, folder in folders.items() if not folder.is_dir()]
+    selection = " and ".join(f"not {fixture}" for fixture in ("emulator", *missing))
+    variables = {"ARMCUDA_AUTHORS_DIR": str(checkpoints), "ARMCUDA_MODELS_DIR": str(models)}
+    step = run_tests("Parity tests", selection, [], **variables)
+    notes = "".join(f"Left out: the tests that need {folders[fixture]}\n" for fixture in missing)
+    return step._replace(output=step.output + notes)
+
+
+def all_steps(checkpoints: Path, models: Path, photos: Path) -> list[Step]:
     deadline = time.monotonic() + TOTAL_SECONDS
     query = "import torch; print('%d%d' % torch.cuda.get_device_capability())"
     device = run("Device", [sys.executable, "-W", "ignore", "-c", query], 60)
@@ -101,13 +115,12 @@ def all_steps(checkpoints: Path, photos: Path) -> list[Step]:
     if build.failure:
         return [device, build]
     with ThreadPoolExecutor() as pool:
-        authors = {"ARMCUDA_AUTHORS_DIR": str(checkpoints)}
-        parity = pool.submit(run_tests, "Parity tests", "not emulator", [], **authors)
+        parity = pool.submit(check_parity, checkpoints, models)
         checks = [*pool.map(sanitize, SANITIZERS), parity.result()]
     listing = [sys.executable, "benchmarks/gpu_kernels.py", f"--architecture=sm_{architecture}"]
     kernels = run("Kernels", listing, 30)
     timing = [sys.executable, "-W", "ignore", "benchmarks/gpu_timing.py"]
-    timing += [f"--checkpoints={checkpoints}", f"--photos={photos}"]
+    timing += [f"--checkpoints={checkpoints}", f"--models={models}", f"--photos={photos}"]
     return [device, build, *checks, kernels, run("Timing", timing, deadline - time.monotonic())]
 
 
@@ -132,13 +145,16 @@ def main() -> None:
     parser.add_argument(
         "--checkpoints", type=Path, default=DATA / "arm-net", help="the ARM authors' .pth files"
     )
+    parser.add_argument("--models", type=Path, default=DATA / "models", help="community models")
     parser.add_argument(
         "--photos", type=Path, default=DATA / "images/test/photos", help="a folder of photographs"
     )
     parser.add_argument("-o", "--output", type=Path, default=ROOT / "build" / "gpu-report.md")
     options = parser.parse_args()
     options.output.parent.mkdir(parents=True, exist_ok=True)
-    steps = all_steps(options.checkpoints.resolve(), options.photos.resolve())
+    steps = all_steps(
+        options.checkpoints.resolve(), options.models.resolve(), options.photos.resolve()
+    )
     options.output.write_text(text := report(steps))
     print(f"{text}\nWritten to {options.output}")
     sys.exit(any(step.failure for step in steps))

@@ -12,6 +12,7 @@ import subprocess
 import sys
 from collections import Counter
 from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,24 @@ MIX = {
     "fp32": ("FFMA", "FADD", "FMUL"),
     "Barriers": ("BAR",),
 }
+STEPS_IN_A_LOOP = 2  # of `WarpConvolution::accumulate`
+NO_SIGNAL = 7
+
+
+class Instruction(NamedTuple):
+    """A slow instruction signals one of six scoreboards when it is done; others wait on those."""
+
+    address: int
+    opcode: str
+    operands: str
+    high_word: int  # of its encoding
+
+    @property
+    def signal(self) -> int:
+        return self.high_word >> 46 & 7
+
+    def waits_for(self, signal: int) -> bool:
+        return bool(self.high_word >> 52 + signal & 1)
 
 
 class Usage(NamedTuple):
@@ -49,7 +68,7 @@ def _dump(*arguments: str | Path) -> str:
 
 
 def _readable(mangled: str) -> str:
-    name, arguments = re.findall(r"\d([a-z]+_kernel)(I(?:Li\d+E)+)?", mangled)[-1]
+    name, arguments = re.findall(r"\d([a-z_]+_kernel)(I(?:Li\d+E)+)?", mangled)[-1]
     numbers = re.findall(r"\d+", arguments)
     return f"{name}<{', '.join(numbers)}>" if numbers else name
 
@@ -64,11 +83,44 @@ def usages(library: str | Path) -> list[Usage]:
     return sorted(found)
 
 
+def listings(library: str | Path, architecture: str) -> dict[str, list[Instruction]]:
+    pattern = r"/\*(\w{4,})\*/\s+(?:@!?U?P\d\s+)?([A-Z0-9]+)(.*?);\s+/\* \w+ \*/\s+/\* (\w+) \*/"
+    return {
+        _readable(part.split()[0]): [
+            Instruction(int(address, 16), opcode, operands, int(high_word, 16))
+            for address, opcode, operands, high_word in re.findall(pattern, part)
+        ]
+        for part in _dump("--dump-sass", "-arch", architecture, library).split("Function : ")[1:]
+    }
+
+
+def prefetch_distances(code: list[Instruction]) -> list[float]:
+    """For each convolution, the fewest steps between a load of weights and the wait for it."""
+    distances, places = [], {each.address: index for index, each in enumerate(code)}
+    for end, jump in enumerate(code):
+        if jump.opcode != "BRA":
+            continue
+        loop = code[places[int(jump.operands.split()[-1], 16)] : end]
+        counts = Counter(each.opcode for each in loop)
+        if counts["HMMA"] and not (counts["BAR"] or counts["FADD"]):
+            loads = [i for i, each in enumerate(loop) if each.opcode == "LDG"]
+            least = min(_work_before_wait(loop[i:] + loop[:i]) for i in loads)
+            distances.append(least * STEPS_IN_A_LOOP / counts["HMMA"])
+    return distances
+
+
+def _work_before_wait(code: list[Instruction]) -> int:
+    """The tensor instructions that run while the first instruction is pending."""
+    signal = next(each.signal for each in code if each.opcode == "LDG" and each.signal != NO_SIGNAL)
+    pending = takewhile(lambda each: not each.waits_for(signal), code[1:])
+    return sum(each.opcode == "HMMA" for each in pending)
+
+
 def table(library: str | Path, architecture: str) -> str:
-    mixes = {}
-    for part in _dump("--dump-sass", "-arch", architecture, library).split("Function : ")[1:]:
-        opcodes = re.findall(r"^\s+/\*[0-9a-f]+\*/\s+(?:@!?U?P\d\s+)?([A-Z0-9]+)", part, re.M)
-        mixes[_readable(part.split()[0])] = Counter(opcodes)
+    mixes = {
+        kernel: Counter(each.opcode for each in code)
+        for kernel, code in listings(library, architecture).items()
+    }
     header = ["Kernel", "Registers", "Spilled bytes", "Instructions", *MIX]
     rows = [header, ["---"] * len(header)]
     for usage in usages(library):

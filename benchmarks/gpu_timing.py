@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from community import community_model
 from harness import DATA, authors_model, frames
 from numpy.typing import NDArray
 from torch import Tensor
@@ -113,8 +114,8 @@ def along_the_dial(
     for frame in pictures:
         source, out = _images(gpu, model, frame)
         scores = partial(engine.edge_scores, source, model.patch, upscaler.planner.tables.operator)
-        route = upscaler.planner.route(dial, source.size, scores)
-        owners = upscaler.planner.branches(dial, source.size, scores)
+        route = upscaler.planner.route(dial, source.shape, scores)
+        owners = upscaler.planner.branches(dial, source.shape, scores)
         owners = owners.repeat(model.patch, 0).repeat(model.patch, 1)
         useful += int(work[owners[: frame.shape[0], : frame.shape[1]]].sum())
         done += engine.count_multiply_adds(source, out, route)
@@ -151,31 +152,41 @@ def print_row(row: Row, first: bool) -> None:
 
 
 @torch.no_grad()
+def print_tables(
+    gpu: Gpu, options: argparse.Namespace, size: tuple[int, int] = (960, 540), rounds: int = ROUNDS
+) -> None:
+    """The deep networks take a frame of half the size."""
+    default, (width, height) = open_model(), size
+    large = frames(options.photos, width, height)
+    small = frames(options.photos, width // 2, height // 2)[0]
+    cases = [
+        (default, large[0]),
+        (community_model("compact", options.models), small),
+        (authors_model("fsrcnn", options.checkpoints), large[0]),
+        (authors_model("carn", options.checkpoints), small),
+        (authors_model("srresnet", options.checkpoints), small),
+    ]
+    print(f"\n### The default model, {width}x{height}, mean of {len(large)} pictures\n")
+    dials = [Dial(), *(Dial(branch=branch) for branch in range(default.graph.branches))]
+    for dial in dials:
+        print_row(along_the_dial(gpu, default, large, dial, rounds), dial is dials[0])
+    print("\n### The widest branch against cuDNN in fp16\n")
+    for model, frame in cases:
+        print_row(against_cudnn(gpu, model, frame, rounds), model is default)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--checkpoints", type=Path, default=DATA / "arm-net")
+    parser.add_argument("--models", type=Path, default=DATA / "models")
     parser.add_argument("--photos", type=Path, default=DATA / "images/test/photos")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("torch finds no CUDA device")
     torch.backends.cudnn.benchmark = True
-    gpu, default = Gpu(), open_model()
-    large, small = frames(options.photos, 960, 540), frames(options.photos, 480, 270)
-    cases = [
-        (default, large[0]),
-        (authors_model("fsrcnn", options.checkpoints), large[0]),
-        (authors_model("carn", options.checkpoints), small[0]),
-        (authors_model("srresnet", options.checkpoints), small[0]),
-    ]
-    print(f"\n{torch.cuda.get_device_name()}, torch {torch.__version__}, ", end="")
-    print(f"cuDNN {torch.backends.cudnn.version()}. Medians of {ROUNDS} turns, 8-bit in and out.")
-    print("\n### The default model, 960x540\n")
-    dials = [Dial(), *(Dial(branch=branch) for branch in range(default.graph.branches))]
-    for dial in dials:
-        print_row(along_the_dial(gpu, default, large, dial), dial is dials[0])
-    print("\n### The widest branch against cuDNN in fp16\n")
-    for model, frame in cases:
-        print_row(against_cudnn(gpu, model, frame), model is default)
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, ", end="")
+    print(f"cuDNN {torch.backends.cudnn.version()}. Medians of {ROUNDS} turns, 8-bit in and out.\n")
+    print_tables(Gpu(), options)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda.inference.cuda_kernels import Kernels, Limits
+from armcuda.inference.cuda_probe import verify
 from armcuda.inference.images import Image
 from armcuda.models.model import Model
 
@@ -84,8 +85,8 @@ class TorchDevice:
             yield stream.cuda_stream
 
     def empty(self, size: int) -> Tensor:
-        # The allocator reuses it only for later work of the same stream, so it may be dropped
-        # as soon as the kernels are queued.
+        # torch reuses freed memory only for later work of the same stream, so the caller may drop
+        # this as soon as the kernels are queued.
         return self._torch.empty(size, dtype=self._torch.uint8, device=self._device)
 
     def upload(self, data: NDArray[np.uint8]) -> Tensor:
@@ -111,7 +112,9 @@ class TorchDevice:
 class CudaEngine(Kernels):
     """`limits` stands in for the device's own, to plan as for a smaller one."""
 
-    def __init__(self, model: Model, device: str, limits: Limits | None = None) -> None:
+    def __init__(
+        self, model: Model, device: str, limits: Limits | None = None, *, strength: float = 1.0
+    ) -> None:
         import torch
 
         require_cuda(device, native=True)
@@ -121,13 +124,15 @@ class CudaEngine(Kernels):
                 f"{torch.cuda.get_device_name(device)} has compute capability {capability[0]}."
                 f'{capability[1]}, and the CUDA engine needs 7.5: use backend="torch"'
             )
-        self._torch_device = TorchDevice(device)
-        super().__init__(model, import_module("armcuda._cuda"), self._torch_device, limits)
+        super().__init__(
+            model, import_module("armcuda._cuda"), TorchDevice(device), limits, strength
+        )
+        verify(self, torch.cuda.get_device_name(device))
 
     def value_range(self, image: Image) -> tuple[float, float]:
         import torch
 
-        if self._torch_device.is_capturing():
+        if self._device.is_capturing():
             return 0.0, 1.0
         lowest, highest = torch.stack(tuple(image.pixels.detach().aminmax())).tolist()
         return lowest, highest

@@ -41,10 +41,11 @@ void prepare(int device) {
 py::dict describe(const cuda::Engine& engine, int branch) {
   require(branch > 0 && branch < engine.branch_count(), "no such learned branch");
   using namespace py::literals;
-  const auto* const plan = std::get_if<cuda::RollingPlan>(&engine.plan(branch));
+  const auto& plan = engine.rolling_plan(branch);
+  const cuda::RollingBlocks& blocks = engine.rolling_blocks();
   if (!plan) return py::dict("kernels"_a = "layers");
-  return py::dict("kernels"_a = "rolling", "strip"_a = plan->strip, "band"_a = plan->band,
-                  "blocks"_a = plan->blocks, "threads"_a = plan->threads,
+  return py::dict("kernels"_a = "rolling", "strip"_a = plan->chain.strip,
+                  "band"_a = plan->chain.band, "blocks"_a = blocks.count, "warps"_a = blocks.warps,
                   "shared_bytes"_a = plan->shared_bytes);
 }
 
@@ -65,15 +66,15 @@ int64_t scratch_bytes(const cuda::Engine& engine, const NativeImage& source, int
 
 void upscale(const cuda::Engine& engine, const NativeImage& source, const NativeImage& target,
              int patch, uintptr_t branches, const std::set<int>& used, uintptr_t constants,
-             uintptr_t scratch, uintptr_t tally, int device, uintptr_t stream) {
+             uintptr_t scratch, uintptr_t tally, uintptr_t peak, int device, uintptr_t stream) {
   const ImageView from = to_view(source), to = to_view(target);
   require_enlargement(from, to, engine.scale());
   require(constants % 16 == 0 && scratch % 16 == 0, "device memory must be aligned to 16 bytes");
   const cuda::BranchGrid grid = to_grid(engine, from, patch, branches, used);
   cuda::select_device(device);
-  engine.upscale(
-      from, to, grid, {used.begin(), used.end()}, pointer<char>(scratch),
-      {pointer<const char>(constants), pointer<unsigned long long>(tally), pointer<void>(stream)});
+  engine.upscale(from, to, grid, {used.begin(), used.end()}, pointer<char>(scratch),
+                 {pointer<const char>(constants), pointer<unsigned long long>(tally),
+                  pointer<uint32_t>(peak), pointer<void>(stream)});
 }
 
 void score(const NativeImage& image, int patch, int op, uintptr_t scores, int device,

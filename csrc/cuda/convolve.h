@@ -7,104 +7,157 @@
 
 namespace armcuda::cuda {
 
+// A lane holds two outputs of each tile at this many pixels: two positions in each row of a stack.
+constexpr int kLanePixels = 2 * kStackRows;
+
+// Pixel `i` of a lane is in row `i / 2`, at `position_held(i % 2)`.
+__device__ __forceinline__ int position_held(int half) {
+  return threadIdx.x % kWarpSize / 4 + 8 * half;
+}
+
+// Which pair of a chunk's channels those two outputs are.
+__device__ __forceinline__ int pair_held() { return threadIdx.x % 4; }
+
+// The position whose address a lane gives to `ldmatrix`.
+__device__ __forceinline__ int position_read() { return threadIdx.x % kWarpPositions; }
+
 template <int kStepRows, int kTiles>
 class WarpConvolution {
  public:
-  // A lane gives the address of one position, and ends with two outputs of two others.
-  static __device__ __forceinline__ int position_read() { return threadIdx.x % kWarpPositions; }
-  static __device__ __forceinline__ int position_held(int half) { return lane() / 4 + 8 * half; }
-  static __device__ __forceinline__ int pair_held() { return lane() % 4; }
+  using Pairs = uint32_t[kTiles][kLanePixels];  // of another value, at this lane's outputs
 
   __device__ __forceinline__ WarpConvolution(const char* constants, const Filter& filter, int slice)
       : stream_(reinterpret_cast<const uint2*>(constants + filter.stream) +
-                slice * (filter.steps + 1) * kStepWords + lane()),
-        step_(fetch_step()) {}
+                slice * slice_fragments(filter.steps, kStepRows, kTiles) * kWarpSize +
+                threadIdx.x % kWarpSize),
+        ahead_(fetch_step()) {}
 
-  // The next `steps` steps. `corner` starts the window of the top pixel at `position_read()`.
-  __device__ __forceinline__ void accumulate(const Chunk* corner, int pitch, int steps) {
+  // The next `steps` steps, one at least. `corner` is the chunk of shared memory that starts
+  // the window of the top pixel at `position_read()`.
+  __device__ __forceinline__ void accumulate(int corner, int pitch, int steps) {
+    // Two sets of registers take turns. With one step a round, the next would have to be copied
+    // into place, and the copy would wait for its loads in the middle of the work.
 #pragma unroll 1
-    for (; steps > 0; --steps) {
-      uint2 weights[kStepRows * kTiles];
+    do {
+      const Step second = run_step(ahead_, corner, pitch);
+      ahead_ = --steps == 0 ? second : run_step(second, corner, pitch);
+    } while (--steps > 0);
+  }
+
+  __device__ __forceinline__ void add(const Pairs& addend, float weight) {
 #pragma unroll
-      for (int i = 0; i < kStepRows * kTiles; ++i) {
-        weights[i] = i < kEarlyFragments ? step_.weights[i] : stream_[i * kWarpSize - kStepWords];
-      }
-      const Step next = fetch_step();
-      __syncwarp();  // or the assembler sinks the fetches below the work that should hide them
-      // Each row of input is loaded once and serves up to three rows of output.
-      uint32_t inputs[kStackRows + kStepRows - 1][4];
-#pragma unroll
-      for (int row = 0; row < kStackRows + kStepRows - 1; ++row) {
-        load_matrices(inputs[row], corner + step_.place + row * pitch);
-      }
-#pragma unroll
-      for (int i = 0; i < kStepRows * kStackRows * kTiles; ++i) {
-        const int tap = i / (kStackRows * kTiles), row = i / kTiles % kStackRows, tile = i % kTiles;
-        multiply_add(sums_[row][tile], inputs[row + tap], weights[tap * kTiles + tile]);
-      }
-      step_ = next;
+    for (int i = 0; i < kTiles * kLaneSums; ++i) {
+      const int tile = i / kLaneSums, index = i % kLaneSums;
+      sum(tile, index) += weight * unpack_half(addend[tile][index / 2], index % 2);
     }
   }
 
-  __device__ __forceinline__ void add(int row, int tile, int half, uint32_t pair) {
-    sums_[row][tile][2 * half] += unpack_half(pair, 0);
-    sums_[row][tile][2 * half + 1] += unpack_half(pair, 1);
-  }
-
-  // After the last step: the bias, the activation and the offset.
-  __device__ __forceinline__ void activate(const char* constants, const Filter& filter, int slice) {
-    uint2 offsets[kTiles];
+  // After the last step: the bias, the activation and the offset. `gated(tile, index, sum, active)`
+  // gives the result.
+  template <typename Gated>
+  __device__ __forceinline__ void activate(const Filter& filter, Gated gated) {
+    uint2 terms[kOutputTerms * kTiles];
 #pragma unroll
-    for (int tile = 0; tile < kTiles; ++tile) {
-      offsets[tile] = reinterpret_cast<const uint2*>(
-          constants + filter.offsets)[(slice * kTiles + tile) * 4 + pair_held()];
+    for (int i = 0; i < kOutputTerms * kTiles; ++i) {
+      terms[i] = i < kFragments ? ahead_.weights[i % kFragments] : fetch_weights(i);
     }
-    const auto apply = [&](auto activation) {
+    const auto apply = [&](auto curve) {
 #pragma unroll
-      for (int i = 0; i < kTiles * kStackRows * 4; ++i) {
-        const int tile = i / (kStackRows * 4);
-        const auto own = [&](uint2 pair) { return bits_as<float>(i % 2 ? pair.y : pair.x); };
-        float& sum = sums_[i / 4 % kStackRows][tile][i % 4];
-        sum = activation(sum + own(step_.weights[tile])) + own(offsets[tile]);
+      for (int i = 0; i < kTiles * kLaneSums; ++i) {
+        const int tile = i / kLaneSums, index = i % kLaneSums;
+        const auto own = [&](OutputTerm term) {
+          const uint2 pair = terms[term * kTiles + tile];
+          return bits_as<float>(index % 2 ? pair.y : pair.x);
+        };
+        const float x = sum(tile, index) + own(kBias);
+        sum(tile, index) = gated(tile, index, x, curve(x, own(kSlope)) + own(kOffset));
       }
     };
-    if (filter.tanh) {
-      constexpr float kTwiceLog2E = 2.88539008f;
-      apply([](float x) { return 1 - 2 * reciprocal(power_of_two(kTwiceLog2E * x) + 1); });
-    } else {
-      // Rounded apart from the addition, as the offset was: a sum of zero then gives exactly zero.
-      apply([slope = filter.slope](float x) { return x < 0 ? __fmul_rn(x, slope) : x; });
+    switch (filter.curve) {
+      case Curve::kLeaky:
+        // A centred layer's offset is minus this very product, rounded. Fusing the two would leave
+        // a remainder where the result should be exactly zero.
+        return apply([](float x, float slope) { return x < 0 ? __fmul_rn(x, slope) : x; });
+      case Curve::kClip:
+        return apply([&](float x, float) { return fminf(fmaxf(x, filter.first), filter.second); });
+      case Curve::kLogistic:
+        return apply([&](float x, float slope) {
+          return (filter.first + slope * x) * reciprocal(1 + power_of_two(filter.second * x));
+        });
     }
   }
 
-  __device__ __forceinline__ uint32_t result(int row, int tile, int half) const {
-    return pack_halves(sums_[row][tile][2 * half], sums_[row][tile][2 * half + 1]);
+  __device__ __forceinline__ void activate(const Filter& filter) {
+    activate(filter, [](int, int, float, float active) { return active; });
+  }
+
+  // The largest magnitude among this lane's results at one pixel.
+  __device__ __forceinline__ float peak(int pixel) {
+    float largest = 0;
+#pragma unroll
+    for (int i = 0; i < 2 * kTiles; ++i) {
+      largest = fmaxf(largest, fabsf(sum(i / 2, 2 * pixel + i % 2)));
+    }
+    return largest;
+  }
+
+  __device__ __forceinline__ uint32_t result(int tile, int pixel) {
+    return pack_halves(sum(tile, 2 * pixel), sum(tile, 2 * pixel + 1));
   }
 
  private:
-  static constexpr int kStepWords = step_fragments(kStepRows, kTiles) * kWarpSize;
-  // Fetched a step ahead. Registers allow no more; the rest are the last that their step needs.
-  static constexpr int kEarlyFragments = least(kStepRows * kTiles, 6);
+  static constexpr int kFragments = kStepRows * kTiles;  // of weights, in a step
+  static constexpr int kLaneSums = 2 * kLanePixels;      // in a tile
 
-  static __device__ __forceinline__ int lane() { return threadIdx.x % kWarpSize; }
+  __device__ __forceinline__ float& sum(int tile, int index) {
+    return sums_[tile][index / 4][index % 4];
+  }
 
   struct Step {
     int place;
-    uint2 weights[kEarlyFragments];
+    uint2 weights[kFragments];
   };
 
-  __device__ __forceinline__ Step fetch_step() {
+  __device__ __forceinline__ uint2 fetch_weights(int index) const {
+    return stream_[(1 + index) * kWarpSize];
+  }
+
+  __device__ __forceinline__ Step fetch_step() const {
     Step step;
-    step.place = int(stream_[kStepRows * kTiles * kWarpSize].x);
+    step.place = int(stream_->x);
 #pragma unroll
-    for (int i = 0; i < kEarlyFragments; ++i) step.weights[i] = stream_[i * kWarpSize];
-    stream_ += kStepWords;
+    for (int i = 0; i < kFragments; ++i) step.weights[i] = fetch_weights(i);
     return step;
   }
 
-  const uint2* stream_;  // at the next step
-  Step step_;
-  float sums_[kStackRows][kTiles][4] = {};
+  // Returns the step after it, whose loads start before this one's work.
+  __device__ __forceinline__ Step run_step(const Step& step, int corner, int pitch) {
+    // Each row of input is loaded once and serves up to three rows of output.
+    uint32_t inputs[kStackRows + kStepRows - 1][4];
+    int place = corner + step.place;
+    load_matrices(inputs[0], shared_memory<Chunk>() + place);
+    // The two fences pin the assembler's order. Loads that started earlier would join the wait for
+    // this step's, and later ones would have less work to hide behind.
+    __syncwarp();
+    stream_ += step_fragments(kStepRows, kTiles) * kWarpSize;
+    const Step next = fetch_step();
+    __syncwarp();
+#pragma unroll
+    for (int row = 1; row < kStackRows + kStepRows - 1; ++row) {
+      forget(place), place += pitch;
+      load_matrices(inputs[row], shared_memory<Chunk>() + place);
+    }
+#pragma unroll
+    for (int i = 0; i < kStepRows * kStackRows * kTiles; ++i) {
+      const int tap = i / (kStackRows * kTiles), row = i / kTiles % kStackRows, tile = i % kTiles;
+      multiply_add(sums_[tile][row], inputs[row + tap], step.weights[tap * kTiles + tile]);
+    }
+    return next;
+  }
+
+  const uint2* stream_;  // at the step that was fetched last
+  Step ahead_;
+  float sums_[kTiles][kStackRows][4] = {};
 };
 
 }  // namespace armcuda::cuda

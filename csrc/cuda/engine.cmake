@@ -21,8 +21,13 @@ if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
   return()
 endif()
 if(default_architectures)
-  # Code for sm_80 also runs on sm_86 and sm_89. The driver compiles sm_90's PTX for any later GPU.
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  # Code for sm_80 also runs on sm_86 and sm_89. For any other GPU, the driver compiles the PTX
+  # of sm_80 or sm_90.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80 90)
+  # A Jetson runs only code that was built for its own architecture, and its processor is an Arm.
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 87-real)
+  endif()
   if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.8)
     list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
   endif()

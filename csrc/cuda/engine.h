@@ -2,7 +2,7 @@
 // so any threads and streams may share it.
 #pragma once
 
-#include <variant>
+#include <optional>
 #include <vector>
 
 #include "cuda/layers.h"
@@ -12,35 +12,35 @@ namespace armcuda::cuda {
 
 class Engine {
  public:
-  using BranchPlan = std::variant<RollingPlan, LayeredPlan>;
-
   Engine(const std::vector<Program>& programs, const DeviceLimits& limits);
 
   int scale() const { return bicubic_.scale; }
-  int branch_count() const { return int(plans_.size()) + 1; }
-  const BranchPlan& plan(int branch) const { return plans_[branch - 1]; }
+  int branch_count() const { return int(rolling_.size()); }
+  const RollingBlocks& rolling_blocks() const { return blocks_; }
+  const std::optional<RollingPlan>& rolling_plan(int branch) const { return rolling_[branch]; }
 
-  // To be copied to the device, and given to each call as `Context::constants`.
+  // To be copied to the device, and given to each call as `LaunchContext::constants`.
   const std::vector<char>& constants() const { return constants_.bytes(); }
 
-  // `used` names, once each, the branches that the grid may hold.
+  // `used` names, once each, the branches to run. Any other patch of the grid is left as it is.
   int64_t scratch_bytes(const BranchGrid& grid, const std::vector<int>& used) const;
 
   // Only queues kernels. `scratch` is aligned to 16 bytes.
   void upscale(const ImageView& source, const ImageView& target, const BranchGrid& grid,
-               const std::vector<int>& used, char* scratch, const Context& context) const;
+               const std::vector<int>& used, char* scratch, const LaunchContext& context) const;
 
  private:
-  template <typename Plan>
-  const Plan* plan_if(int branch) const {
-    return branch == 0 ? nullptr : std::get_if<Plan>(&plan(branch));
-  }
-
+  std::vector<int> rolled_branches(const std::vector<int>& used) const;
   BranchGrid grid_to_list(const BranchGrid& grid) const;
+  void roll(const Images& images, const BranchGrid& grid, const std::vector<int>& branches,
+            char* scratch, const LaunchContext& context) const;
 
-  Exit bicubic_;
+  Skip bicubic_;
+  RollingBlocks blocks_;
   Constants constants_;
-  std::vector<BranchPlan> plans_;
+  // By branch. A learned branch has exactly one of the two.
+  std::vector<std::optional<RollingPlan>> rolling_;
+  std::vector<std::optional<LayeredPlan>> layered_;
 };
 
 }  // namespace armcuda::cuda

@@ -5,7 +5,6 @@
 // rows. So kernel sizes, concatenation and groups are only different lists of steps.
 #pragma once
 
-#include "core/program.h"
 #include "cuda/types.h"
 
 namespace armcuda::cuda {
@@ -15,20 +14,36 @@ constexpr int kStackRows = 4;
 constexpr int kWarpPositions = 16;
 constexpr int kMaxWarpTiles = 4;
 
-// A fragment is 8 bytes for each lane. A step has one of weights for each kernel row and tile, and
-// then one of places: where the lane's chunk is, in chunks from the corner of a pixel's window.
-ARMCUDA_INLINE constexpr int step_fragments(int rows, int tiles) { return rows * tiles + 1; }
+// For planning: what it costs to load a chunk of input, where multiplying it by a tile costs 1.
+constexpr float kInputCost = 1.5f;
+
+// A fragment is 8 bytes for each lane. A step starts with a fragment of places: where the lane's
+// chunk is, in chunks from the corner of a pixel's window. One of weights follows for each kernel
+// row and tile.
+ARMCUDA_INLINE constexpr int step_fragments(int rows, int tiles) { return 1 + rows * tiles; }
+
+// A warp fetches a step ahead, so each slice ends with one more step. In place of weights, its rows
+// hold these constants of each output, as two floats for each lane.
+enum OutputTerm { kBias, kSlope, kOffset, kOutputTerms };
+
+ARMCUDA_INLINE constexpr int slice_fragments(int steps, int rows, int tiles) {
+  return steps * step_fragments(rows, tiles) + step_fragments(kOutputTerms, tiles);
+}
+
+// Every activation is one of these three curves, plus an offset.
+enum class Curve : uint8_t {
+  kLeaky,     // x < 0 ? slope * x : x
+  kClip,      // x, kept from `first` to `second`
+  kLogistic,  // (first + slope * x) / (1 + 2 ^ (second * x))
+};
 
 struct Filter {
-  // Byte offsets into the engine's constants. A warp fetches one step ahead, so one more follows
-  // the last. Its first row holds the biases, as two floats for each lane.
-  int stream;   // [slices][steps + 1] steps
-  int offsets;  // [slices][tiles][8] floats, added after the activation
-
-  int slices, tiles;  // a warp takes one slice of the outputs, of this many tiles
-  int steps, step_rows;
-  bool tanh;
-  float slope;        // if not tanh; 1 for no activation
+  int stream;  // the byte offset of the slices' fragments in the engine's constants
+  int slices;  // a warp takes one slice of the outputs
+  int steps;
+  uint8_t tiles, step_rows;
+  Curve curve;
+  float first, second;
   int multiply_adds;  // for a pixel, in the direct form
 };
 

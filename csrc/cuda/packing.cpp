@@ -10,7 +10,6 @@ namespace armcuda::cuda {
 namespace {
 
 constexpr int kCacheLine = 128;
-constexpr float kLargestHalf = 65504;
 
 uint16_t weight_to_half(float weight) {
   if (!(std::fabs(weight) <= kLargestHalf)) {
@@ -36,13 +35,47 @@ struct Fragment {
     for (int row = 0; row < kWarpPositions; ++row) lanes[chunk * kWarpPositions + row][0] = place;
   }
 
-  // Each lane gets those of the two outputs whose sums it holds.
-  void set_biases(const float* biases) {
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      std::memcpy(lanes[lane], biases + 2 * (lane % 4), sizeof lanes[lane]);
+  // The four lanes of each position hold the sums of outputs 0 and 1, 2 and 3, and so on.
+  void set_term(int output, float term) {
+    for (int lane = output / 2; lane < kWarpSize; lane += 4) {
+      lanes[lane][output % 2] = bits_as<uint32_t>(term);
     }
   }
 };
+
+// An activation in the terms of `Curve`.
+struct CurveFit {
+  Curve curve;
+  float first, second;
+  std::vector<float> slopes;  // of each output
+  float offset;
+};
+
+CurveFit fit_curve(const Instruction& layer) {
+  constexpr float kLog2E = 1.44269504f;
+  const auto all = [&](float slope) { return std::vector<float>(layer.outputs, slope); };
+  switch (layer.activation) {
+    case Activation::kNone:
+      return {Curve::kLeaky, 0, 0, all(1), 0};
+    case Activation::kLeaky:
+      return {Curve::kLeaky, 0, 0, layer.slopes, 0};
+    case Activation::kClip:
+      return {Curve::kClip, layer.low, layer.high, all(0), 0};
+    case Activation::kTanh:
+      return {Curve::kLogistic, -2, 2 * kLog2E, all(0), 1};
+    case Activation::kSigmoid:
+      return {Curve::kLogistic, 1, -kLog2E, all(0), 0};
+    case Activation::kSilu:
+      return {Curve::kLogistic, 0, -kLog2E, all(1), 0};
+  }
+  throw std::invalid_argument("unknown activation");
+}
+
+// Unlike `Program::channels`, this knows that a grey program takes only one colour.
+int channel_count(const Program& program, int value) {
+  const int colours = result_order(program).colours;
+  return value == 0 ? colours * program.fold * program.fold : program.channels(value);
+}
 
 // Whether the instruction is blind to the image's level: each kernel that reads it sums to zero.
 bool ignores_level(const Program& program, const Instruction& layer) {
@@ -51,7 +84,7 @@ bool ignores_level(const Program& program, const Instruction& layer) {
   }
   std::vector<bool> from_image;
   for (const int source : layer.sources) {
-    from_image.insert(from_image.end(), program.channels(source), source == 0);
+    from_image.insert(from_image.end(), channel_count(program, source), source == 0);
   }
   const int taps = layer.kernel * layer.kernel, group_inputs = layer.inputs / layer.groups;
   for (int output = 0; output < layer.outputs; ++output) {
@@ -67,8 +100,10 @@ bool ignores_level(const Program& program, const Instruction& layer) {
   return true;
 }
 
-// A line of weights equals their sum on its centre, plus this much of each step from `at` to the
-// next: every sample is the centre plus or minus the steps between them.
+// Rewrites a line of weights on samples as weights on the steps between them. A sample is the
+// centre plus or minus the steps that lead to it, so the step from `at` to the next gets the
+// weights of all the samples that lie beyond it. The centre gets their sum, which for these kernels
+// is zero.
 template <typename Weight>
 float step_weight(int kernel, int at, Weight weight) {
   float sum = 0;
@@ -94,17 +129,22 @@ std::vector<int> shuffled_outputs(const Instruction& layer) {
   return outputs;
 }
 
-int result_planes(int upscale) {
-  return divide_up(upscale * 3 * result_row_channels(upscale), kChunkChannels);
-}
-
-std::vector<int> result_outputs(int upscale) {
-  std::vector<int> outputs(result_planes(upscale) * kChunkChannels, -1);
-  for (int output = 0; output < 3 * upscale * upscale; ++output) {
+std::vector<int> result_outputs(const ResultOrder& order) {
+  const int upscale = order.upscale;
+  std::vector<int> outputs(order.planes() * kChunkChannels, -1);
+  for (int output = 0; output < order.colours * upscale * upscale; ++output) {
     const int x = output % upscale, y = output / upscale % upscale;
-    outputs[result_channel(upscale, y, output / (upscale * upscale), x)] = output;
+    outputs[order.channel(y, output / (upscale * upscale), x)] = output;
   }
   return outputs;
+}
+
+InputForm input_form(const Program& program) {
+  if (program.fold > 1) return InputForm::kUnshuffled;
+  const bool blind =
+      std::all_of(program.instructions.begin(), program.instructions.end(),
+                  [&](const Instruction& layer) { return ignores_level(program, layer); });
+  return blind ? InputForm::kDifferences : InputForm::kPairs;
 }
 
 }  // namespace
@@ -119,36 +159,39 @@ int Constants::append(const void* data, size_t size) {
   return int(offset);
 }
 
-Entry make_entry(const Program& program) {
-  const bool blind =
-      std::all_of(program.instructions.begin(), program.instructions.end(),
-                  [&](const Instruction& layer) { return ignores_level(program, layer); });
-  return {blind ? Encoding::kDifferences : Encoding::kPairs,
-          program.border == Border::kEdge,
-          {program.mean[0], program.mean[1], program.mean[2]}};
+InputEncoding input_encoding(const Program& program) {
+  const auto& mean = program.mean;
+  return {input_form(program), program.border, program.fold, {mean[0], mean[1], mean[2]}};
+}
+
+ResultOrder result_order(const Program& program) {
+  const Instruction& last = program.instructions.back();
+  return {last.upscale, last.channels()};
+}
+
+Skip skip_of(const Program& program) {
+  return make_skip(program.scale, program.skip, program.skip_weight);
 }
 
 int plane_count(const Program& program, int value) {
-  if (value == int(program.instructions.size())) {
-    return result_planes(program.instructions.back().upscale);
-  }
-  return divide_up(program.channels(value), kChunkChannels);
+  if (value == int(program.instructions.size())) return result_order(program).planes();
+  return divide_up(channel_count(program, value), kChunkChannels);
 }
 
-FilterPacker::FilterPacker(const Program& program, int index, const Entry& entry, const Exit& exit)
-    : layer_(program.instructions[index]), encoding_(entry.encoding) {
+FilterPacker::FilterPacker(const Program& program, int index, InputForm input_form)
+    : layer_(program.instructions[index]), input_form_(input_form) {
   const bool last = index + 1 == int(program.instructions.size());
-  level_ = last ? exit.level : 0;
-  outputs_ = last ? result_outputs(layer_.upscale) : shuffled_outputs(layer_);
+  level_ = last ? skip_of(program).level : 0;
+  outputs_ = last ? result_outputs(result_order(program)) : shuffled_outputs(layer_);
   int channel = 0;
   for (const int value : layer_.sources) {
     for (int plane = 0; plane < plane_count(program, value); ++plane) {
-      const int channels = least(program.channels(value) - plane * kChunkChannels, kChunkChannels);
+      const int channels =
+          least(channel_count(program, value) - plane * kChunkChannels, kChunkChannels);
       planes_.push_back({value, plane, channel, channels});
       channel += channels;
     }
   }
-  tiles_ = cheapest_tiles();
 }
 
 std::vector<int> FilterPacker::planes_of(int slice, int tiles) const {
@@ -169,32 +212,15 @@ std::vector<int> FilterPacker::planes_of(int slice, int tiles) const {
   return read;
 }
 
-// Wide slices share their loads of input; narrow ones pad less, and span fewer groups.
-int FilterPacker::cheapest_tiles() const {
-  constexpr float kInputCost = 1.5f;  // of loading a chunk, where multiplying it by a tile costs 1
-  int best = 1;
-  float lowest = INFINITY;
-  for (int tiles = 1; tiles <= kMaxWarpTiles; ++tiles) {
-    const int slices = divide_up(tile_count(), tiles);
-    size_t planes = 0;
-    for (int slice = 0; slice < slices; ++slice) {
-      planes = most(planes, planes_of(slice, tiles).size());
-    }
-    const float cost = slices * planes * (tiles + kInputCost);
-    if (cost < lowest) best = tiles, lowest = cost;
-  }
-  return best;
-}
-
 void FilterPacker::append_taps(std::vector<Tap>& taps, int first, int end, int pitch,
                                int plane_size) const {
   const int kernel = layer_.kernel;
-  const bool only_image = planes_.size() == 1 && planes_[0].value == 0;
+  const bool only_image = planes_.size() == 1 && holds_two_triples(planes_[0]);
   for (int plane = first; plane < end; ++plane) {
     for (int y = 0; y < kernel; y += step_rows()) {
       for (int x = 0; x < kernel; ++x) {
         // The image's chunks each reach a pixel to the right, so some columns have no weights.
-        const bool empty = encoding_ == Encoding::kPairs ? x % 2 == 1 : x > 0 && x == kernel - 1;
+        const bool empty = input_form_ == InputForm::kPairs ? x % 2 == 1 : x > 0 && x == kernel - 1;
         if (only_image && empty) continue;
         taps.push_back({plane, y, x, (plane - first) * plane_size + y * pitch + x});
       }
@@ -219,9 +245,9 @@ FilterPacker::ChunkWeights FilterPacker::chunk_weights(int output, const InputPl
     const auto at = [&](int row, int column) {
       return weight(output, plane.first_channel + c, row, column);
     };
-    if (plane.value != 0) {
+    if (!holds_two_triples(plane)) {
       weights[c] = at(y, x);
-    } else if (encoding_ == Encoding::kPairs) {
+    } else if (input_form_ == InputForm::kPairs) {
       if (x % 2 == 0) weights[c] = at(y, x), weights[3 + c] = at(y, x + 1);
     } else {
       weights[c] = step_weight(kernel, x, [&](int column) { return at(y, column); });
@@ -236,50 +262,53 @@ FilterPacker::ChunkWeights FilterPacker::chunk_weights(int output, const InputPl
   return weights;
 }
 
-std::vector<float> FilterPacker::by_slot(const std::vector<float>& of_outputs, float less) const {
-  std::vector<float> slots(slices() * tiles_ * kChunkChannels);
-  for (size_t slot = 0; slot < outputs_.size(); ++slot) {
-    if (outputs_[slot] >= 0) slots[slot] = of_outputs[outputs_[slot]] - less;
-  }
-  return slots;
-}
-
 Filter FilterPacker::pack(const std::vector<Tap>& taps,
-                          const std::vector<std::vector<int>>& slice_planes,
+                          const std::vector<std::vector<int>>& slice_planes, int tiles,
                           Constants& constants) const {
-  const int steps = int(taps.size()) / 2, rows = step_rows();
-  const size_t step_size = step_fragments(rows, tiles_);
-  const std::vector<float> biases = by_slot(layer_.bias, 0);
-  std::vector<Fragment> fragments(slices() * (steps + 1) * step_size);
-  for (int slice = 0; slice < slices(); ++slice) {
-    Fragment* const stream = &fragments[slice * (steps + 1) * step_size];
+  const int steps = int(taps.size()) / 2, rows = step_rows(), slots = tiles * kChunkChannels;
+  const size_t step_size = step_fragments(rows, tiles);
+  const size_t slice_size = slice_fragments(steps, rows, tiles);
+  const CurveFit fit = fit_curve(layer_);
+  std::vector<Fragment> fragments(slices(tiles) * slice_size);
+  for (int slice = 0; slice < slices(tiles); ++slice) {
+    Fragment* const stream = &fragments[slice * slice_size];
+    const auto fragment = [&](int step, int row, int slot) -> Fragment& {
+      return stream[step * step_size + 1 + row * tiles + slot / kChunkChannels];
+    };
     for (int index = 0; index < 2 * steps; ++index) {
       const Tap& tap = taps[index];
-      Fragment* const step = stream + index / 2 * step_size;
-      step[step_size - 1].set_place(index % 2, tap.place);
+      const int step = index / 2, chunk = index % 2;
+      stream[step * step_size].set_place(chunk, tap.place);
       if (tap.plane < 0 || tap.plane >= int(slice_planes[slice].size())) continue;
       const InputPlane& plane = planes_[slice_planes[slice][tap.plane]];
-      for (int slot = 0; slot < tiles_ * kChunkChannels; ++slot) {
-        const int output = output_at(slice * tiles_ * kChunkChannels + slot);
+      for (int slot = 0; slot < slots; ++slot) {
+        const int output = output_at(slice * slots + slot);
         for (int row = 0; row < rows && output >= 0; ++row) {
-          step[row * tiles_ + slot / kChunkChannels].set_weights(
-              slot % kChunkChannels, index % 2, chunk_weights(output, plane, tap.y + row, tap.x));
+          fragment(step, row, slot)
+              .set_weights(slot % kChunkChannels, chunk,
+                           chunk_weights(output, plane, tap.y + row, tap.x));
         }
       }
     }
-    for (int tile = 0; tile < tiles_; ++tile) {
-      stream[steps * step_size + tile].set_biases(
-          &biases[(slice * tiles_ + tile) * kChunkChannels]);
+    for (int slot = 0; slot < slots; ++slot) {
+      const int output = output_at(slice * slots + slot);
+      if (output < 0) continue;
+      const auto set = [&](OutputTerm term, float value) {
+        fragment(steps, term, slot).set_term(slot % kChunkChannels, value);
+      };
+      set(kBias, layer_.bias[output]);
+      set(kSlope, fit.slopes[output]);
+      set(kOffset, layer_.offset[output] + fit.offset - level_);
     }
   }
   return {constants.append(fragments),
-          constants.append(by_slot(layer_.offset, level_)),
-          slices(),
-          tiles_,
+          slices(tiles),
           steps,
-          rows,
-          layer_.activation == Activation::kTanh,
-          layer_.activation == Activation::kLeaky ? layer_.slopes[0] : 1.0f,
+          uint8_t(tiles),
+          uint8_t(rows),
+          fit.curve,
+          fit.first,
+          fit.second,
           int(layer_.weights.size())};
 }
 

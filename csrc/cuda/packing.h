@@ -5,8 +5,9 @@
 #include <cstddef>
 #include <vector>
 
-#include "cuda/ends.h"
 #include "cuda/filter.h"
+#include "cuda/input.h"
+#include "cuda/output.h"
 
 namespace armcuda::cuda {
 
@@ -27,9 +28,11 @@ class Constants {
   std::vector<char> bytes_;
 };
 
-Entry make_entry(const Program& program);
+InputEncoding input_encoding(const Program& program);
+ResultOrder result_order(const Program& program);
+Skip skip_of(const Program& program);
 
-// The planes of a value. The last value is kept as `result_channel` orders it.
+// The planes of a value. The last value is kept in its `ResultOrder`.
 int plane_count(const Program& program, int value);
 
 struct InputPlane {
@@ -44,16 +47,17 @@ struct Tap {
   int place;
 };
 
+// The outputs are cut into slices of `tiles` tiles, a number that suits the caller's kernel.
 class FilterPacker {
  public:
-  FilterPacker(const Program& program, int index, const Entry& entry, const Exit& exit);
+  FilterPacker(const Program& program, int index, InputForm input_form);
 
   const std::vector<InputPlane>& planes() const { return planes_; }
-  int slices() const { return divide_up(int(outputs_.size()), tiles_ * kChunkChannels); }
   int tile_count() const { return int(outputs_.size()) / kChunkChannels; }
+  int slices(int tiles) const { return divide_up(tile_count(), tiles); }
 
   // The indices of the planes that a slice's groups read.
-  std::vector<int> planes_of(int slice) const { return planes_of(slice, tiles_); }
+  std::vector<int> planes_of(int slice, int tiles) const;
 
   // Appends the taps of planes `first` to `end`, which lie `plane_size` chunks apart from place 0,
   // padded to whole steps.
@@ -61,25 +65,34 @@ class FilterPacker {
 
   // `slice_planes[slice][tap.plane]` is an index into `planes()`; a short list is padded.
   Filter pack(const std::vector<Tap>& taps, const std::vector<std::vector<int>>& slice_planes,
-              Constants& constants) const;
+              int tiles, Constants& constants) const;
 
  private:
   using ChunkWeights = std::array<float, kChunkChannels>;
 
   int step_rows() const { return layer_.kernel == 3 ? 3 : 1; }
   int output_at(int slot) const { return slot < int(outputs_.size()) ? outputs_[slot] : -1; }
-  std::vector<int> planes_of(int slice, int tiles) const;
-  int cheapest_tiles() const;
+  bool holds_two_triples(const InputPlane& plane) const {
+    return plane.value == 0 && input_form_ != InputForm::kUnshuffled;
+  }
   float weight(int output, int channel, int y, int x) const;
   ChunkWeights chunk_weights(int output, const InputPlane& plane, int y, int x) const;
-  std::vector<float> by_slot(const std::vector<float>& of_outputs, float less) const;
 
   const Instruction& layer_;
-  Encoding encoding_;
+  InputForm input_form_;
   float level_;
   std::vector<InputPlane> planes_;
   std::vector<int> outputs_;  // the instruction's output in each channel of each tile, or -1
-  int tiles_;
 };
+
+// The number of tiles in a slice for which `cost(tiles)` is lowest.
+template <typename Cost>
+int cheapest_tiles(Cost cost) {
+  int best = 1;
+  for (int tiles = 2; tiles <= kMaxWarpTiles; ++tiles) {
+    if (cost(tiles) < cost(best)) best = tiles;
+  }
+  return best;
+}
 
 }  // namespace armcuda::cuda

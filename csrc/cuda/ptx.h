@@ -77,6 +77,14 @@ __device__ __forceinline__ void wait_for_copies() {
 // used, and does not hold registers through an enclosing loop.
 __device__ __forceinline__ void forget(int& value) { asm volatile("" : "+r"(value)); }
 
+// Prints the complaint and fails the launch, as `assert` does in a debug build.
+__device__ __forceinline__ void stop_device(const char* complaint) {
+#ifdef __CUDA_ARCH__
+  __assert_fail(complaint, "", 0, "");
+  __builtin_unreachable();
+#endif
+}
+
 // These two are within two units of the last place, and take infinities.
 __device__ __forceinline__ float power_of_two(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));

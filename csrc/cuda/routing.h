@@ -29,14 +29,15 @@ struct RegionTotals {
 // A branch's regions in the order of their first columns, then rows: the same on every run.
 struct RegionList {
   int branch;
-  int span;     // regions do not cross a multiple of this many patches
-  int context;  // the pixels that an average layer adds to a region's height and width
+  int span;  // regions do not cross a multiple of this many patches
+  // The context of a region costs as much as this many more rows and columns.
+  int extra_rows, extra_columns;
   RegionTotals* totals;
   Region* regions;
 
-  ARMCUDA_INLINE int row_cost(const Rect& pixels) const { return pixels.width() + context; }
+  ARMCUDA_INLINE int row_cost(const Rect& pixels) const { return pixels.width() + extra_columns; }
   ARMCUDA_INLINE int64_t cost(const Rect& pixels) const {
-    return int64_t(pixels.height() + context) * row_cost(pixels);
+    return int64_t(pixels.height() + extra_rows) * row_cost(pixels);
   }
 };
 

@@ -1,7 +1,8 @@
 // Reading the user's pixels on the device.
 #pragma once
 
-#include "cuda/ends.h"
+#include "cuda/input.h"
+#include "cuda/output.h"
 #include "cuda/ptx.h"
 
 namespace armcuda::cuda {
@@ -35,22 +36,23 @@ __device__ __forceinline__ void load_colours(const ImageView& image, const int (
   });
 }
 
-// The network's input at any position, inside the image or not.
-__device__ __forceinline__ Chunk encode_pixel(const ImageView& image, const Entry& entry, int y,
-                                              int x) {
-  const int ys[3] = {y, y, y + 1}, xs[3] = {x, x + 1, x};
-  Colour colours[3];
+// Value 0 as pairs or as differences, at any position, inside the image or not.
+__device__ __forceinline__ Chunk encode_pixel(const ImageView& image, const InputEncoding& input,
+                                              int y, int x) {
+  const int row = index_inside(input.border, y, image.height);
+  const int column = index_inside(input.border, x, image.width);
+  const int ys[3] = {row, row, index_inside(input.border, y + 1, image.height)};
+  const int xs[3] = {column, index_inside(input.border, x + 1, image.width), column};
+  Colour colours[3] = {};
   load_colours(image, ys, xs, colours);
   float first[3], second[3];
 #pragma unroll
   for (int c = 0; c < 3; ++c) {
     const auto value = [&](int i) {
-      const bool shown =
-          entry.repeats_edge || Rect{0, 0, image.height, image.width}.has(ys[i], xs[i]);
-      return shown ? colours[i].rgb[c] - entry.mean[c] : 0.0f;
+      return ys[i] < 0 || xs[i] < 0 ? 0.0f : colours[i].rgb[c] - input.mean[c];
     };
     const float here = value(0), right = value(1), below = value(2);
-    const bool pairs = entry.encoding == Encoding::kPairs;
+    const bool pairs = input.form == InputForm::kPairs;
     first[c] = pairs ? here : right - here;
     second[c] = pairs ? right : below - here;
   }
@@ -58,12 +60,35 @@ __device__ __forceinline__ Chunk encode_pixel(const ImageView& image, const Entr
            pack_halves(second[1], second[2]), 0}};
 }
 
+// One plane of an unshuffled value 0, at any position.
+__device__ __forceinline__ Chunk unshuffle_pixel(const ImageView& image, const InputEncoding& input,
+                                                 int y, int x, int plane) {
+  const int fold = input.fold;
+  const int row = index_inside(input.border, y, divide_up(image.height, fold));
+  const int column = index_inside(input.border, x, divide_up(image.width, fold));
+  if (row < 0 || column < 0) return {};
+  const auto value = [&](int slot) {
+    const int channel = plane * kChunkChannels + slot, colour = channel / (fold * fold);
+    if (colour >= 3) return 0.0f;
+    const char* const sample =
+        image.at(reflected(row * fold + channel / fold % fold, image.height),
+                 reflected(column * fold + channel % fold, image.width), colour);
+    return load_sample(sample, image.type) - input.mean[colour];
+  };
+  Chunk chunk;
+#pragma unroll
+  for (int pair = 0; pair < kChunkChannels / 2; ++pair) {
+    chunk.pairs[pair] = pack_halves(value(2 * pair), value(2 * pair + 1));
+  }
+  return chunk;
+}
+
 // The block copies an area of the image to shared memory, with rows `pitch` apart.
 __device__ __forceinline__ void stage_colours(const ImageView& image, const Rect& area,
                                               Colour* staged, int pitch) {
   for (int index = threadIdx.x; index < area.area(); index += blockDim.x) {
     const int y = index / area.width(), x = index % area.width();
-    Colour colour[1];
+    Colour colour[1] = {};
     load_colours(image, {area.top + y}, {area.left + x}, colour);
     staged[y * pitch + x] = colour[0];
   }

@@ -23,14 +23,15 @@ struct alignas(kBytes) Vector {
   Word words[kWords];
 };
 
-// Each lane has three vectors that follow one another in memory. The lanes trade them, so that
-// every store of the warp is contiguous.
+// Each lane has three vectors that follow one another in memory. The lanes trade them so that lane
+// `l` stores vectors `l`, `l + 32` and `l + 64` of the row, which makes every store contiguous.
 template <int kBytes>
 __device__ __forceinline__ void store_interleaved(const Vector<kBytes> (&own)[3], char* row,
                                                   const WarpRun& run) {
   using Word = typename Vector<kBytes>::Word;
   const int lane = threadIdx.x % kWarpSize;
-  Vector<kBytes> traded[3];  // [i]: of vectors `lane + 32 * k`, the one that is its owner's i-th
+  // Those three leave different remainders by 3, so one comes from each of `own[0]` to `own[2]`.
+  Vector<kBytes> traded[3];
 #pragma unroll
   for (int i = 0; i < 3; ++i) {
     const int owner = (lane + kWarpSize * ((2 * i + lane) % 3)) / 3;
@@ -58,7 +59,7 @@ __device__ __forceinline__ void store_bits(const Images& images, const WarpRun& 
                                            const uint32_t (&bits)[3][kScale]) {
   const ImageView& target = images.target;
   const int lane = threadIdx.x % kWarpSize, x = (run.left + lane) * kScale;
-  if constexpr (kScale != 3) {
+  if constexpr (stores_vectors(kScale)) {
     constexpr int kSize = sizeof(Sample);
     using Packed = Vector<kScale * kSize>;
     const auto pack = [](Packed(&vectors)[3], auto sample_at) {
@@ -69,7 +70,7 @@ __device__ __forceinline__ void store_bits(const Images& images, const WarpRun& 
       }
     };
     Packed vectors[3] = {};
-    if (images.layout == Layout::kInterleaved) {
+    if (images.pattern == StorePattern::kInterleaved) {
       const bool reversed = target.channel_stride < 0;
       pack(vectors, [&](int i) {
         const uint32_t forwards = bits[i % 3][i / 3], backwards = bits[2 - i % 3][i / 3];
@@ -77,7 +78,7 @@ __device__ __forceinline__ void store_bits(const Images& images, const WarpRun& 
       });
       return store_interleaved(vectors, target.at(y, run.left * kScale, reversed ? 2 : 0), run);
     }
-    if (images.layout == Layout::kPlanar) {
+    if (images.pattern == StorePattern::kPlanar) {
       pack(vectors, [&](int i) { return bits[i / kScale][i % kScale]; });
 #pragma unroll
       for (int c = 0; c < 3; ++c) {
@@ -120,6 +121,10 @@ __device__ __forceinline__ void encode_samples(SampleType type, const float (&va
   }
 }
 
+__device__ __forceinline__ float luma(float red, float green, float blue) {
+  return kLumaRed * red + kLumaGreen * green + kLumaBlue * blue;
+}
+
 // Every lane of the warp must call this.
 template <int kScale>
 __device__ __forceinline__ void store_row(const Images& images, const WarpRun& run, int y,
@@ -127,7 +132,7 @@ __device__ __forceinline__ void store_row(const Images& images, const WarpRun& r
   if (images.target.channels == 1) {
 #pragma unroll
     for (int x = 0; x < kScale; ++x) {
-      values[0][x] = kLumaRed * values[0][x] + kLumaGreen * values[1][x] + kLumaBlue * values[2][x];
+      values[0][x] = luma(values[0][x], values[1][x], values[2][x]);
     }
   }
   const SampleType type = images.target.type;
@@ -153,11 +158,11 @@ __device__ __forceinline__ void store_row(const Images& images, const WarpRun& r
 // Writes the whole enlargement of a run. `around` is the first of the 5x5 staged colours about this
 // lane's pixel, and `add_learned(phase, values)` adds the network's part of one row.
 template <int kScale, typename AddLearned>
-__device__ __forceinline__ void finish_run(const Images& images, const Exit& exit,
+__device__ __forceinline__ void finish_run(const Images& images, const Skip& skip,
                                            const WarpRun& run, const Colour* around, int pitch,
                                            AddLearned add_learned) {
   float widened[kInterpolationTaps][3][kScale] = {};
-  if (exit.interpolates) {
+  if (skip.interpolates()) {
 #pragma unroll
     for (int i = 0; i < kInterpolationTaps * kInterpolationTaps; ++i) {
       const int row = i / kInterpolationTaps, tap = i % kInterpolationTaps;
@@ -166,7 +171,7 @@ __device__ __forceinline__ void finish_run(const Images& images, const Exit& exi
       for (int x = 0; x < kScale; ++x) {
         if (interpolation_weight(Interpolation::kBicubic, kScale, x, tap) == 0) continue;
 #pragma unroll
-        for (int c = 0; c < 3; ++c) widened[row][c][x] += exit.taps[x][tap] * colour.rgb[c];
+        for (int c = 0; c < 3; ++c) widened[row][c][x] += skip.taps[x][tap] * colour.rgb[c];
       }
     }
   }
@@ -175,12 +180,12 @@ __device__ __forceinline__ void finish_run(const Images& images, const Exit& exi
     float values[3][kScale];
 #pragma unroll
     for (int i = 0; i < 3 * kScale; ++i) {
-      float value = exit.level;
+      float value = 0;
 #pragma unroll
       for (int tap = 0; tap < kInterpolationTaps; ++tap) {
-        value += exit.taps[phase][tap] * widened[tap][i / kScale][i % kScale];
+        value += skip.taps[phase][tap] * widened[tap][i / kScale][i % kScale];
       }
-      values[i / kScale][i % kScale] = value;
+      values[i / kScale][i % kScale] = skip.level + skip.weight * value;
     }
     add_learned(phase, values);
     store_row(images, run, run.y * kScale + phase, values);

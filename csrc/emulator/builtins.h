@@ -50,6 +50,10 @@ inline void __syncwarp() { __ballot_sync(~0u, false); }
 
 inline void atomicAdd(unsigned long long* total, unsigned long long amount) { *total += amount; }
 
+inline void atomicMax(uint32_t* largest, uint32_t value) {
+  if (value > *largest) *largest = value;
+}
+
 // The emulator is compiled without contraction.
 inline float __fadd_rn(float a, float b) { return a + b; }
 inline float __fmul_rn(float a, float b) { return a * b; }

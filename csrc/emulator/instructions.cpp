@@ -13,6 +13,8 @@ namespace {
 
 constexpr int kLanes = 32, kRowBytes = 16, kRowsInAllBanks = 8;
 
+bool misplaces_fragments;
+
 // A table, as this conversion is most of the emulator's work.
 const std::vector<float> kHalves = [] {
   std::vector<float> halves(1 << 16);
@@ -64,7 +66,7 @@ void multiply_add(Operands* lanes) {
 #pragma GCC unroll 4
     for (int index = 0; index < 4; ++index) {
       const auto [row, column] = element_of_b(lane, index);
-      b[row][column] = half_at(lanes[lane].b, index);
+      b[row ^ 8 * misplaces_fragments][column] = half_at(lanes[lane].b, index);
     }
   }
   for (int row = 0; row < 16; ++row) {
@@ -103,3 +105,7 @@ uint16_t float_to_half(float value) {
 }
 
 }  // namespace armcuda::emulator
+
+void emulator_misplace_fragments(bool misplaced) {
+  armcuda::emulator::misplaces_fragments = misplaced;
+}

@@ -109,12 +109,20 @@ void run_warp(int warp) {
   }
 }
 
-void run_block(int threads) {
+// Returns its time, as `Counters` measures it.
+int64_t run_block(int threads) {
   const int warps = threads / kLanes;
+  int64_t time = 0;
   for (int index = 0; index < threads; ++index) fibres[index].groups = 0;
   do {
     for (int index = 0; index < threads; ++index) fibres[index].state = State::kReady;
-    for (int warp = 0; warp < warps; ++warp) run_warp(reversed_warps ? warps - 1 - warp : warp);
+    int64_t busiest = 0;
+    for (int warp = 0; warp < warps; ++warp) {
+      const int64_t before = counters.multiplies;
+      run_warp(reversed_warps ? warps - 1 - warp : warp);
+      busiest = std::max(busiest, counters.multiplies - before);
+    }
+    time += busiest;
     any_flag = false;
     for (int index = 0; index < threads; ++index) {
       const Fibre &fibre = fibres[index], &first = fibres[0];
@@ -125,6 +133,8 @@ void run_block(int threads) {
       any_flag |= fibre.flag;
     }
   } while (fibres[0].state == State::kAtBarrier);
+  counters.warp_time += time * warps;
+  return time;
 }
 
 bool is_removed(Site site) {
@@ -200,11 +210,13 @@ void launch(const void* kernel, dim3 blocks, int threads, int shared_size,
   const std::unique_ptr<char[]> shared(new char[shared_size]);
   shared_bytes = shared.get(), shared_limit = shared_size;
   thread_body = &thread, grid_size = blocks, block_size = threads;
+  int64_t slowest = 0;
   for (unsigned index = 0; index < blocks.x * blocks.y * blocks.z; ++index) {
     block_index = {index % blocks.x, index / blocks.x % blocks.y, index / blocks.x / blocks.y};
     std::memset(shared_bytes, 0xff, shared_size);
-    run_block(threads);
+    slowest = std::max(slowest, run_block(threads));
   }
+  counters.launch_time += slowest;
 }
 
 }  // namespace armcuda::emulator

@@ -53,6 +53,9 @@ void launch(const void* kernel, dim3 blocks, int threads, int shared_size,
 
 struct Counters {
   int64_t launches, matrix_loads, load_wavefronts, multiplies;
+  // Between two barriers, a block takes as long as its busiest warp. Measured in that warp's
+  // multiplies: the time of all warps, idle or not, and the time of each launch's slowest block.
+  int64_t warp_time, launch_time;
 };
 
 extern Counters counters;
@@ -66,6 +69,8 @@ extern "C" {
 void emulator_reverse_warps(bool reversed);
 // Removes the barrier or wait on this line of the file with this name. Line 0 removes none.
 void emulator_remove(const char* file, int line);
+// Makes `mma` take the two halves of its weights in the wrong order, as unlike hardware might.
+void emulator_misplace_fragments(bool misplaced);
 void emulator_take_counters(armcuda::emulator::Counters* taken);
 #pragma GCC visibility pop
 }

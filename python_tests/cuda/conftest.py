@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from cuda_targets import Emulator, Gpu, build_emulator
-from support import ROOT
+from support import ROOT, SHARED
 
 from armcuda.inference.cuda_engine import require_cuda
 
@@ -54,9 +54,24 @@ def target(request):
     return request.getfixturevalue(request.param)
 
 
+def _data_folder(variable, name):
+    folder = Path(os.environ.get(variable, SHARED / name))
+    if not folder.is_dir():
+        pytest.skip(f"needs {folder}, which is not part of the repository, or {variable}")
+    return folder
+
+
 @pytest.fixture(scope="session")
 def authors_folder():
-    folder = Path(os.environ.get("ARMCUDA_AUTHORS_DIR", ROOT.parent / "shared" / "arm-net"))
-    if not folder.is_dir():
-        pytest.skip(f"needs the ARM authors' checkpoints in {folder}, or in ARMCUDA_AUTHORS_DIR")
-    return folder
+    return _data_folder("ARMCUDA_AUTHORS_DIR", "arm-net")
+
+
+@pytest.fixture(scope="session")
+def models_folder():
+    return _data_folder("ARMCUDA_MODELS_DIR", "models")
+
+
+def pytest_itemcollected(item):
+    """Lets `-k` choose tests by these fixtures."""
+    wanted = {"emulator", "authors_folder", "models_folder"}
+    item.extra_keyword_matches.update(wanted.intersection(item.fixturenames))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pybind11
+import pytest
 import torch
 from support import ROOT
 
@@ -25,6 +26,11 @@ KIB = 1024
 LAYERS = {"block_shared_bytes": 0}
 SM_86 = {"block_shared_bytes": 99 * KIB, "processor_shared_bytes": 100 * KIB}
 SM_75 = {"block_shared_bytes": 64 * KIB, "processor_shared_bytes": 64 * KIB}
+both_paths = pytest.mark.parametrize("ceilings", [{}, LAYERS], ids=["rolling", "layers"])
+
+
+def floats(height, width, seed=0):
+    return np.random.default_rng(seed).uniform(0.2, 0.8, (height, width, 3)).astype(np.float32)
 
 
 class Target:
@@ -38,9 +44,9 @@ class Target:
         upscaler.runner.engines[self.device] = self.engine(model, ceilings)
         return upscaler
 
-    def upscale(self, model, pixels, route, ceilings=None):
+    def upscale(self, model, pixels, route, ceilings=None, strength=1.0):
         """An `(H, W, C)` array's enlargement."""
-        return run(self.engine(model, ceilings), model, pixels, route, self.device)
+        return run(self.engine(model, ceilings, strength), model, pixels, route, self.device)
 
 
 class Gpu(Target):
@@ -51,8 +57,10 @@ class Gpu(Target):
 
         return Limits(*_cuda.limits(0))
 
-    def engine(self, model, ceilings=None):
-        return CudaEngine(model, self.device, self.limits_under(ceilings or {}))
+    def engine(self, model, ceilings=None, strength=1.0):
+        return CudaEngine(model, self.device, self.limits_under(ceilings or {}), strength=strength)
+
+    checked_engine = engine
 
 
 class EmulatorStopped(Exception):
@@ -68,8 +76,14 @@ class Emulator(Target):
     def limits(self):
         return Limits(*self.ask("limits"))
 
-    def engine(self, model, ceilings=None):
-        return EmulatedEngine(self, self.ask("open", model, self.limits_under(ceilings or {})))
+    def engine(self, model, ceilings=None, strength=1.0):
+        """Without the check on first use, which is slow here."""
+        limits = self.limits_under(ceilings or {})
+        return EmulatedEngine(self, self.ask("open", model, limits, strength, False))
+
+    def checked_engine(self, model, ceilings=None, strength=1.0):
+        limits = self.limits_under(ceilings or {})
+        return EmulatedEngine(self, self.ask("open", model, limits, strength, True))
 
     def ask(self, method, *arguments):
         if self._worker is None:
@@ -184,5 +198,5 @@ def run(engine, model, pixels, route, device):
     return out.cpu().numpy()
 
 
-def reference(model, pixels, route):
-    return run(TorchEngine(model, "cpu"), model, pixels, route, "cpu")
+def reference(model, pixels, route, strength=1.0):
+    return run(TorchEngine(model, "cpu", strength=strength), model, pixels, route, "cpu")

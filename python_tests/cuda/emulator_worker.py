@@ -12,8 +12,9 @@ import sys
 import numpy as np
 
 from armcuda.inference.cuda_kernels import Kernels
+from armcuda.inference.cuda_probe import verify
 
-COUNTERS = ("launches", "matrix_loads", "load_wavefronts", "multiplies")
+COUNTERS = ("launches", "matrix_loads", "load_wavefronts", "multiplies", "warp_time", "launch_time")
 
 
 class HostDevice:
@@ -25,6 +26,9 @@ class HostDevice:
 
     def queue(self, *kept):
         return contextlib.nullcontext(0)
+
+    def is_capturing(self):
+        return False
 
     def empty(self, size):
         self.largest_buffer = max(self.largest_buffer, size)
@@ -45,7 +49,7 @@ class HostDevice:
 class SentImage:
     def __init__(self, memory, offset, layout):
         self.memory, self._offset, self._layout = memory.copy(), offset, layout
-        self.size = layout[1][:2]
+        self.shape = layout[1][:2]
 
     def native(self):
         return self.memory.ctypes.data + self._offset, *self._layout
@@ -63,8 +67,10 @@ class Worker:
     def limits(self):
         return self.native.limits(0)
 
-    def open(self, model, limits):
-        self.engines.append(Kernels(model, self.native, self.device, limits))
+    def open(self, model, limits, strength, checked):
+        self.engines.append(Kernels(model, self.native, self.device, limits, strength))
+        if checked:
+            verify(self.engines[-1], "the emulator")
         return len(self.engines) - 1
 
     def call(self, engine, method, images, arguments):
@@ -74,6 +80,9 @@ class Worker:
 
     def reverse_warps(self, reverse):
         self.controls.emulator_reverse_warps(reverse)
+
+    def misplace_fragments(self, misplaced):
+        self.controls.emulator_misplace_fragments(misplaced)
 
     def remove(self, file, line):
         self.controls.emulator_remove(file.encode(), line)
@@ -92,7 +101,7 @@ def serve(library):
         method, arguments = pickle.load(sys.stdin.buffer)
         try:
             reply = getattr(worker, method)(*arguments)
-        except ValueError as error:
+        except (ValueError, RuntimeError) as error:
             reply = error
         pickle.dump(reply, sys.stdout.buffer)
         sys.stdout.buffer.flush()

@@ -32,6 +32,18 @@ def test_no_kernel_spills_on_any_architecture(library):
     assert [usage for usage in usages if usage.local_bytes] == []
 
 
+def test_weights_are_fetched_a_whole_step_ahead(library):
+    tool("nvdisasm")
+    built = {usage.architecture for usage in gpu_kernels.usages(library)}
+    listings = gpu_kernels.listings(library, "sm_90" if "sm_90" in built else max(built))
+    for kernel, loops in (
+        ("rolling_kernel", 8),
+        ("layer_kernel<3, 4>", 1),
+        ("layer_kernel<1, 4>", 1),
+    ):
+        assert gpu_kernels.prefetch_distances(listings[kernel]) == [1] * loops
+
+
 def test_the_engine_describes_itself_without_a_driver(library):
     assert cuda_engine.describe_cuda().startswith("built for architectures ")
 

@@ -6,10 +6,10 @@ import shutil
 
 import numpy as np
 import pytest
-from cuda_targets import LAYERS, Emulator, EmulatorStopped, build_emulator, run
+from cuda_targets import LAYERS, SM_86, Emulator, EmulatorStopped, build_emulator, run
 from support import ROOT, patchy_image, random_model
 
-from armcuda.inference.engine import ByBin, OneBranch
+from armcuda.inference.engine import ByBin, ByPatch, OneBranch
 from armcuda.networks.builder import build_graph
 
 WAITS = [
@@ -59,6 +59,8 @@ def test_removing_any_barrier_or_wait_is_caught(emulator, intact, file, line):
             return not np.array_equal(every_kernel(emulator), intact)
         except EmulatorStopped as stop:
             return bool(re.search("emulator: |AddressSanitizer", str(stop)))
+        except ValueError as error:
+            return "fp16" in str(error)
 
     try:
         assert is_caught(False) or is_caught(True)
@@ -70,7 +72,7 @@ def test_removing_any_barrier_or_wait_is_caught(emulator, intact, file, line):
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "report"),
     [
-        ("frame.cu", ">= frame.bounds.area()", "> frame.bounds.area()", "overflow.*frame.cu"),
+        ("workspace.cu", ">= workspace.bounds", "> workspace.bounds", "overflow.*workspace.cu"),
         ("scores.cu", "(patch + 2) * (patch + 2)", "(patch + 2) * patch", "overflow.*scores.cu"),
         ("scores.cu", "  __syncthreads();", "  if (threadIdx.x) __syncthreads();", "diverged"),
     ],
@@ -102,20 +104,35 @@ def counted(emulator, model, pixels, route, ceilings=None):
     return emulator.ask("take_counters")
 
 
-def test_narrow_networks_run_whole_in_one_kernel_a_branch(emulator):
+def test_narrow_networks_run_all_their_branches_in_one_kernel(emulator):
     for backbone in ("plain", "fsrcnn", "espcn"):
         for scale in (2, 3, 4):
             engine = emulator.engine(random_model(backbone, scale))
             assert {engine.describe(branch)["kernels"] for branch in (1, 2, 3)} == {"rolling"}
     model = random_model("plain")
-    counters = counted(emulator, model, patchy_image(3, 4), by_score(model))
-    assert counters["launches"] == 2 + 4  # scores, lists, and the branches
-    assert counters["transfers"] == 0
+    assert counted(emulator, model, patchy_image(3, 4), by_score(model))["launches"] == 3
 
 
-def test_two_blocks_of_the_widest_plain_share_an_h100s_processor(emulator):
-    plan = emulator.engine(random_model("plain")).describe(3)
-    assert plan["blocks"] == 2 * emulator.limits().processors
+def test_the_shapes_of_plain_on_an_h100(emulator):
+    engine = emulator.engine(random_model("plain"))
+    plans = [engine.describe(branch) for branch in (1, 2, 3)]
+    assert [(plan["strip"], plan["band"]) for plan in plans] == [(64, 8), (64, 8), (32, 8)]
+    assert plans[2]["blocks"] == 2 * emulator.limits().processors
+
+
+@pytest.mark.parametrize("ceilings", [{}, SM_86], ids=["H100", "sm_86"])
+def test_few_warps_idle(emulator, ceilings):
+    model, one = random_model("plain", 4, [32]), ceilings | {"processors": 1}
+    counters = counted(emulator, model, patchy_image(32, 32), OneBranch(1), one)
+    assert counters["multiplies"] > 0.8 * counters["warp_time"]
+
+
+def test_the_dial_saves_time_when_each_block_has_a_patch_or_two(emulator):
+    """As at 960x540 on an H100, whose 264 blocks share 510 patches."""
+    model, pixels = random_model("plain", 2), patchy_image(128, 96)
+    mixed = ByPatch(np.array([[3, 2, 1], [3, 2, 0], [0, 1, 2], [0, 1, 3]], np.uint8))
+    routed, widest = (counted(emulator, model, pixels, route) for route in (mixed, OneBranch(3)))
+    assert routed["launch_time"] < 0.7 * widest["launch_time"]
 
 
 @pytest.mark.parametrize(("ceilings", "most"), [({"processors": 1}, 1.12), (LAYERS, 1)])

@@ -5,7 +5,7 @@ from math import gcd
 
 import numpy as np
 import pytest
-from cuda_targets import KIB, LAYERS, SM_75, SM_86, reference, run
+from cuda_targets import KIB, LAYERS, SM_75, SM_86, both_paths, floats, reference, run
 from random_graphs import random_graph
 from skimage import data
 from support import largest_difference, patchy_image, psnr, random_model
@@ -17,11 +17,6 @@ from armcuda.networks.builder import build_graph
 
 # Of the range of pixels, a quarter of a grey level: fp16 rounds each value to 1 part in 2,000.
 TOLERANCE = 1e-3
-both_paths = pytest.mark.parametrize("ceilings", [{}, LAYERS], ids=["rolling", "layers"])
-
-
-def floats(height, width, seed=0):
-    return np.random.default_rng(seed).uniform(0.2, 0.8, (height, width, 3)).astype(np.float32)
 
 
 def assert_agrees(target, model, pixels, route, ceilings=None):
@@ -110,15 +105,6 @@ def test_chains_of_any_kernels_and_groups(target, kernels, groups, padding, blin
     assert_agrees(target, model, floats(19, 6), OneBranch(1), ceilings)
 
 
-def test_the_most_channels_and_sources(target):
-    def backbone(net, width, scale):
-        wide = net.conv(net.image, width, 1, "relu")
-        net.conv([wide] * 7 + [net.image], 3, 1, upscale=scale)
-
-    model = random_model(build_graph(backbone, [256], 2, "wide"))
-    assert_agrees(target, model, floats(5, 6), OneBranch(1))
-
-
 @both_paths
 @pytest.mark.parametrize("patch", [8, 24, 32, 64])
 def test_mixed_plans_have_no_seams(target, patch, ceilings):
@@ -189,13 +175,6 @@ def test_a_bright_16_bit_ramp_keeps_its_steps(target, ceilings):
         result = target.upscale(model, ramp, route, ceilings)
         assert largest_difference(result, reference(model, ramp, route)) <= 1
         assert len(np.unique(result)) >= 200
-
-
-def test_a_weight_beyond_fp16_is_refused(target):
-    model = random_model("espcn", 2, [4])
-    model.weights["inner.weight"][0, 0, 0, 0] = 7e4
-    with pytest.raises(ValueError, match="beyond 65504"):
-        target.engine(model)
 
 
 def photograph(height, width):

@@ -1,7 +1,9 @@
 """`benchmarks/gpu.py`, as far as it runs without a GPU."""
 
+import re
 import subprocess
 import sys
+from argparse import Namespace
 
 import gpu as command
 import gpu_timing
@@ -63,6 +65,27 @@ def test_the_timing_along_the_dial(emulator, dial, scoring):
         "2.000",
         scoring,
     )
+
+
+def test_a_bare_clone_gives_every_table_and_says_what_is_missing(monkeypatch, tmp_path, capsys):
+    """The rows themselves are tested above, on networks that the emulator runs quickly."""
+    monkeypatch.setattr(gpu_timing, "along_the_dial", lambda *_: {"Dial": "any"})
+    monkeypatch.setattr(
+        gpu_timing, "against_cudnn", lambda _, model, *__: {"Model": model.graph.backbone}
+    )
+    gpu_timing.print_tables(None, Namespace(checkpoints=tmp_path, models=tmp_path, photos=tmp_path))
+    printed = capsys.readouterr().out
+    for backbone in ("compact", "fsrcnn", "carn", "srresnet"):
+        assert f"| {backbone} |" in printed
+        assert f"so {backbone} runs with random weights" in printed
+
+
+def test_parity_needs_no_files_from_beyond_the_checkout(monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--collect-only")
+    step = command.check_parity(tmp_path / "no checkpoints", tmp_path)
+    assert (step.failure, step.output.count("Left out")) == (None, 1)
+    assert "real_community_models" in step.output
+    assert not re.search("the_authors|emulator|stops_the_device", step.output)
 
 
 def test_a_parity_test_that_skips_is_a_failure():

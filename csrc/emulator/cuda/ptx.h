@@ -45,11 +45,13 @@ void wait_for_copies(const char* file = __builtin_FILE(), int line = __builtin_L
 
 inline void forget(int&) {}
 
+inline void stop_device(const char* complaint) { emulator::fail(complaint); }
+
 inline float power_of_two(float x) { return std::exp2(x); }
 
 inline float reciprocal(float x) { return 1 / x; }
 
-inline uint32_t pack_halves(float low, float high) {
+[[gnu::noinline]] inline uint32_t pack_halves(float low, float high) {
   return emulator::float_to_half(low) | uint32_t(emulator::float_to_half(high)) << 16;
 }
 

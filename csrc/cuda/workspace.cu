@@ -1,0 +1,83 @@
+// What a workspace holds besides the layers' results: the image as the first layer reads it, the
+// map of distances, and the borders of values.
+#include "cuda/launch.h"
+#include "cuda/layers.h"
+#include "cuda/samples.h"
+
+namespace armcuda::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+
+// The map's entry: by the larger of the vertical and the horizontal distance to the branch.
+__device__ int distance_to_branch(const BranchGrid& grid, int branch, const Rect& window, int reach,
+                                  int y, int x) {
+  if (!grid.bounds().has(y, x)) return kOutsideImage;
+  const Rect near = Rect{y, x, y + 1, x + 1}.grown(reach).within(window);
+  int nearest = kFarAway;
+  if (near.height() <= 0 || near.width() <= 0) return nearest;
+  for (int row = near.top / grid.patch; row * grid.patch < near.bottom; ++row) {
+    for (int column = near.left / grid.patch; column * grid.patch < near.right; ++column) {
+      if (grid.at(row, column) != branch) continue;
+      const Rect patch = Rect{row, column, row + 1, column + 1}.zoomed(grid.patch).within(window);
+      const int down = most(patch.top - y, y + 1 - patch.bottom);
+      const int across = most(patch.left - x, x + 1 - patch.right);
+      nearest = least(nearest, kOnBranch + most(most(down, across), 0));
+    }
+  }
+  return nearest;
+}
+
+// The grid's second dimension counts the planes.
+__global__ void __launch_bounds__(kThreads)
+    workspace_kernel(const ImageView source, const __grid_constant__ InputEncoding input,
+                     const BranchGrid grid, int branch, int reach, const Workspace workspace) {
+  const int index = blockIdx.x * kThreads + threadIdx.x, plane = blockIdx.y;
+  if (index >= workspace.bounds.area()) return;
+  const int y = workspace.bounds.top + index / workspace.bounds.width();
+  const int x = workspace.bounds.left + index % workspace.bounds.width();
+  workspace.unit(plane)[index] = input.form == InputForm::kUnshuffled
+                                     ? unshuffle_pixel(source, input, y, x, plane)
+                                     : encode_pixel(source, input, y, x);
+  if (plane > 0) return;
+  workspace.distances[index] =
+      Distance(distance_to_branch(grid, branch, workspace.window, reach, y, x));
+}
+
+// The grid's second dimension counts the rows.
+__global__ void __launch_bounds__(kThreads)
+    border_kernel(const LayerPass pass, const Workspace workspace, const Rect image) {
+  const int zoom = pass.zoom * pass.upscale;
+  const Rect bounds = workspace.bounds.zoomed(zoom), inside = image.zoomed(zoom);
+  const int y = bounds.top + blockIdx.y, x = bounds.left + blockIdx.x * kThreads + threadIdx.x;
+  if (inside.has(y, x) || !inside.grown(kMaxRadius).within(bounds).has(y, x)) return;
+  const int from_y = index_inside(pass.border, y, inside.bottom);
+  const int from_x = index_inside(pass.border, x, inside.right);
+  const int row = from_y - bounds.top, column = from_x - bounds.left;
+  const bool made = bounds.has(from_y, from_x) &&
+                    is_within_reach(workspace.distance(row, column, zoom), pass.reach);
+  for (int plane = 0; plane < pass.tile_count / (pass.upscale * pass.upscale); ++plane) {
+    Chunk* const chunks = workspace.unit(pass.result + plane * zoom * zoom);
+    chunks[(y - bounds.top) * bounds.width() + x - bounds.left] =
+        made ? chunks[row * bounds.width() + column] : Chunk{};
+  }
+}
+
+}  // namespace
+
+void open_workspace(const ImageView& source, const InputEncoding& input, int planes,
+                    const BranchGrid& grid, int branch, int reach, const Workspace& workspace,
+                    Stream stream) {
+  const dim3 blocks(divide_up(workspace.bounds.area(), kThreads), planes);
+  launch(workspace_kernel, blocks, kThreads, 0, stream, source, input, grid, branch, reach,
+         workspace);
+}
+
+void fill_border(const LayerPass& pass, const Workspace& workspace, const Rect& image,
+                 Stream stream) {
+  const Rect bounds = workspace.bounds.zoomed(pass.zoom * pass.upscale);
+  const dim3 blocks(divide_up(bounds.width(), kThreads), bounds.height());
+  launch(border_kernel, blocks, kThreads, 0, stream, pass, workspace, image);
+}
+
+}  // namespace armcuda::cuda
