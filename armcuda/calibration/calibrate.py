@@ -26,6 +26,8 @@ DRAWN_INPUTS, DRAWN_SIDE = 64, 48
 
 def made_for_looks(model: Model) -> bool:
     """Whether it may lose to bicubic in PSNR: a student, or a single network from elsewhere."""
+    if target := model.training.get("calibration", {}).get("target"):
+        return bool(target != "truth")
     foreign = "recipe" not in model.training and model.graph.branches == 2
     return foreign or bool(model.training.get("teacher"))
 

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--patch", type=int, choices=PATCHES, help="a patch's side (default: the model's, else 32)"
     )
-    options.add_damage_options(parser, "as the model was trained")
+    options.add_damage_options(parser, "as the model was calibrated, or else trained")
     parser.add_argument(
         "--no-degrade", action="store_const", const="none", dest="damage", help="is --damage none"
     )
@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     if teacher and arguments.target:
         raise ValueError("--teacher makes the target: leave --target out")
     target = arguments.target or ("widest" if made_for_looks(model) and not teacher else "truth")
-    damage = arguments.damage or damage_in(model.training)
+    damage = arguments.damage or damage_in(model.training.get("calibration", model.training))
     inputs = Inputs(damage, seed=arguments.seed, teacher=teacher)
     pictures = inputs.folder(arguments.data, model.scale)
     if is_checkpoint(arguments.output):

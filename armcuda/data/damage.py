@@ -64,7 +64,7 @@ class Damage:
 
 DAMAGES = {
     "none": Damage(),
-    "resized": Damage(other_reduction=0.06),
+    "resized": Damage(other_reduction=0.03),
     "light": Damage(
         other_reduction=0.3,
         clean=0.1,
