@@ -14,6 +14,7 @@ from armcuda import Upscaler
 
 SQUARE = 48
 WARM_UP_FRAMES = 3
+FIRST_FRAME = 60  # of a clip: its encoder has settled by then
 
 
 def moving_square(scene: Frame, width: int) -> Iterator[Frame]:
@@ -28,10 +29,10 @@ def pan(scene: Frame, width: int) -> Iterator[Frame]:
         yield np.roll(scene, step, 1)[:, :width].copy()
 
 
-def decoded(path: Path, width: int, height: int, repeats: int = 1) -> Iterator[Frame]:
+def decoded(path: Path, repeats: int, **size: int) -> Iterator[Frame]:
     with av.open(path) as container:
-        for frame in container.decode(video=0):
-            pixels = frame.to_ndarray(format="rgb24", width=width, height=height)
+        for frame in islice(container.decode(video=0), FIRST_FRAME, None):
+            pixels = frame.to_ndarray(format="rgb24", **size)
             yield from (pixels.copy() for _ in range(repeats))
 
 
@@ -73,8 +74,11 @@ def main() -> None:
     clips = {
         "square": (f"A square of {SQUARE} pixels moves", moving_square(scene, width)),
         "pan": ("Everything moves", pan(scene, width)),
-        "screen": ("A screen recording", decoded(options.screen, width, height)),
-        "pairs": ("A film whose frames come in pairs", decoded(options.film, width, height, 2)),
+        "screen": ("A screen recording, at its own size", decoded(options.screen, 1)),
+        "pairs": (
+            "A film in pairs of frames",
+            decoded(options.film, 2, width=width, height=height),
+        ),
     }
     upscaler = Upscaler(options.model, options.scale, threads=options.threads)
     print(f"{harness.processor()}, {options.threads} threads, {upscaler}, {options.size}")
@@ -82,6 +86,8 @@ def main() -> None:
     print("|---|---|---|---|---|---|")
     for key in options.only:
         name, frames = clips[key]
+        if upscaler.model.graph.channels == 1:
+            frames = (frame[:, :, 1].copy() for frame in frames)
         compare(name, upscaler, list(islice(frames, options.frames)))
 
 

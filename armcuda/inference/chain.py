@@ -92,10 +92,11 @@ class Chain:
         self, image: Image, target: Image, painters: Sequence[Painter], from_host: bool
     ) -> None:
         passes = partial(self._passes, painters=painters, from_host=from_host)
-        threads = self.placement.thread_count
         if self.sizing.scales and self.sizing.enlarged == self.sizing.result:
             passes(image, target)
-        elif self.placement.backend != "native" or images.device_of(image.pixels) != "cpu":
+            return
+        threads = self.placement.thread_count
+        if self.placement.backend != "native" or images.device_of(image.pixels) != "cpu":
             reduce_in_torch(passes(image, None), target, self.wrap)
         elif self.wrap or not self.runners or painters[0].remembers:
             reduce_natively(passes(image, None), target, self.wrap, threads)

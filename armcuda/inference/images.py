@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -91,7 +92,13 @@ def empty_like(pixels: Pixels, height: int, width: int) -> Pixels:
 
 
 def sample_type(pixels: Pixels) -> str:
-    return str(pixels.dtype).removeprefix("torch.") if is_tensor(pixels) else pixels.dtype.name
+    return _type_name(pixels.dtype)
+
+
+@cache
+def _type_name(dtype: Any) -> str:
+    """numpy works a name out anew each time, and a video frame asks a dozen times."""
+    return str(dtype.name) if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")
 
 
 @dataclass(frozen=True)

@@ -63,8 +63,9 @@ class Reuse:
 
     def _with_surroundings(self, changed: Patches) -> Patches:
         """Where a deep network's context is cut short, a patch depends on those made with it."""
-        model = self._runner.model
-        ring = -(-model.context // model.patch) if self._runner.cuts_context else 0
+        if not self._runner.cuts_context:
+            return changed
+        ring = -(-self._runner.model.context // self._runner.model.patch)
         return np.asarray(spread(changed, ring, ring))
 
     def _copy_patches(self, source: Image, target: Image, patches: Patches) -> None:
