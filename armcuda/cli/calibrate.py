@@ -20,7 +20,7 @@ from armcuda.data.inputs import Inputs
 from armcuda.evaluation.report import aligned
 from armcuda.models.model import Model
 from armcuda.models.tables import OPERATORS, PATCHES
-from armcuda.training.checkpoint import is_checkpoint, open_trained
+from armcuda.training.checkpoint import is_checkpoint, kind_of, open_trained
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,9 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
     if is_checkpoint(arguments.output):
         raise ValueError(f"{arguments.output} is a training checkpoint: give -o another name")
 
-    # A model file of ours may be calibrated in place.
-    in_place = arguments.output.resolve() == Path(arguments.model).resolve()
-    read = [arguments.teacher, None if in_place else arguments.model]
+    # A model file of ours may be calibrated in place, as it keeps its weights and its format.
+    read = [arguments.teacher, None if kind_of(arguments.model) == "model" else arguments.model]
     with protecting([*pictures.files, *filter(None, read)]):
         options.prepare_output(arguments.output, (".safetensors",))
         if arguments.plot:

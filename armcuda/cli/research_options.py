@@ -20,7 +20,7 @@ from armcuda.training.checkpoint import open_trained
 from armcuda.training.warm_start import start_name
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-MODEL_HELP = "a shipped name, a model file, a training checkpoint or an ARM authors' .pth"
+MODEL_HELP = "a shipped name, a model file, a training checkpoint or a community model"
 DATA_HELP = "a folder of pictures, or one of HR and LR folders as DIV2K lays them out"
 
 

@@ -87,12 +87,17 @@ def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def is_checkpoint(path: str | Path) -> bool:
+def kind_of(path: str | Path) -> str | None:
+    """What one of our own files says it is: "model" or "checkpoint". None for any other file."""
     try:
         with safe_open(path, "numpy") as file:
-            return bool(json.loads(file.metadata()["armcuda"])["kind"] == KIND)
+            return str(json.loads(file.metadata()["armcuda"])["kind"])
     except (OSError, SafetensorError, ValueError, KeyError, TypeError, RecursionError):
-        return False
+        return None
+
+
+def is_checkpoint(path: str | Path) -> bool:
+    return kind_of(path) == KIND
 
 
 def open_trained(source: str, scale: int | None = None) -> Model:
