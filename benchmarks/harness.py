@@ -28,6 +28,7 @@ from armcuda.networks.supernet import Supernet
 DATA = Path(__file__).resolve().parents[2] / "shared"
 # The peers' idle threads spin for a while after a run, and would slow whoever comes next.
 SETTLE_SECONDS = 0.1
+STAND_INS = ("coffee", "astronaut", "chelsea", "rocket")
 
 Key = TypeVar("Key")
 Frame = NDArray[np.uint8]
@@ -49,17 +50,17 @@ def common_options(description: str | None) -> argparse.ArgumentParser:
 def frames(photos: Path, width: int, height: int) -> list[Frame]:
     """Each photograph at a quarter of its size, as PSNR is measured on, mirrored to fill a frame.
 
-    Without the folder, one of scikit-image's at its own size.
+    Without the folder, four of scikit-image's at their own size.
     """
-    reduced = [
+    pictures = [
         np.asarray(picture.resize((picture.width // 4, picture.height // 4), Image.BICUBIC))
         for picture in (Image.open(path).convert("RGB") for path in sorted(photos.glob("*.*")))
     ]
+    if not pictures:
+        print(f"(no photographs in {photos}, so four of scikit-image's stand in)")
+        pictures = [getattr(skimage.data, name)() for name in STAND_INS]
     margins = ((0, height), (0, width), (0, 0))
-    return [
-        np.pad(picture, margins, "symmetric")[:height, :width].copy()
-        for picture in reduced or [skimage.data.coffee()]
-    ]
+    return [np.pad(picture, margins, "symmetric")[:height, :width].copy() for picture in pictures]
 
 
 def authors_model(backbone: str, checkpoints: Path) -> Model:

@@ -102,7 +102,7 @@ def test_the_probe_keeps_a_fragile_model_in_fp32(isa):
     model = random_model("plain", 2, widths=[32])
     # Two huge channels that cancel take all the precision from the others.
     for name in ("first.weight", "first.bias"):
-        model.weights[name][:2] = 2e3 * model.weights[name][0]
+        model.weights[name][:2] = 3e4 * model.weights[name][0]
     model.weights["inner0.weight"][:, 1] = -model.weights["inner0.weight"][:, 0]
     image = patchy_image(40, 40)
     assert psnr(*(as_floats(model, isa, image, integers) for integers in (True, False)), 1) < 60
