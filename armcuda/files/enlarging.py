@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import operator
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError
@@ -40,7 +41,7 @@ class Models:
         self._set = ModelSet(settings.model, placement, settings.rule, settings.strength)
         self._target = self._set.with_default_scale(settings.target)
         self._runners = self._set.runners(self._target, list(Content))
-        for runner in self._runners:  # does each take this dial?
+        for runner in self._set.runners(self._target, [Content.CLEAN]):  # do they take this dial?
             runner.planner.route(settings.dial, (1, 1), lambda: np.zeros((1, 1), np.int32))
         # Pictures share the CPU engine's threads. They take turns on a GPU, under a deadline, which
         # counts on the whole machine, and in a network whose scratch memory is large.
@@ -58,8 +59,9 @@ class Models:
 
     @cached_property
     def digest(self) -> str:
-        """Changes when any weight or table does."""
-        digest = hashlib.sha256(b"" if self._runners else f"nearest {self.tag}".encode())
+        """Changes when the scale or any weight or table does."""
+        models_tell = {runner.model.scale for runner in self._runners} == {self._target.scale}
+        digest = hashlib.sha256(b"" if models_tell else self.tag.encode())
         for runner in self._runners:
             model = runner.model
             tables = vars(model.tables) if model.tables else {}
@@ -92,7 +94,8 @@ class Models:
         steps = [f"{name} x{scale}" for name, scale in passes]
         if not steps:
             return "no model, as it is large enough"
-        return ", then ".join([*steps, *["reduced"] * (sizing.result != sizing.enlarged)])
+        reduced = any(map(operator.lt, sizing.result, sizing.enlarged))
+        return ", then ".join([*steps, *["reduced"] * reduced])
 
 
 class Enlarger:

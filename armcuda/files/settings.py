@@ -76,17 +76,14 @@ class Settings:
         return self.start is not None or self.duration is not None
 
     def affecting(self, video: bool) -> list[object]:
-        """What changes one kind of result, apart from the weights and the format."""
+        """What changes one kind of result, apart from the format and `Models.digest`."""
         for_video = [self.codec, self.crf, self.start, self.duration, self.drop_tracks]
         numbers = [*vars(self.dial).values(), self.quality, *(for_video if video else [self.dpi])]
         values = [float(number) if isinstance(number, Real) else number for number in numbers]
         # These count only when set, so that a record from before they existed still matches.
         names = ["strength", "wrap", "precision", *(["fields", "filter", "preset"] * video)]
         changed = [(n, getattr(self, n)) for n in names if getattr(self, n) != getattr(Settings, n)]
-        target = self.target
-        if target.turns or target.scale not in (None, 2, 3, 4):
-            changed.append(("target", target.tag))
-        return [target.box, self.rule, *values, *changed]
+        return [self.target.box, self.rule, *values, *changed]
 
 
 def _check(name: str, value: float | None, kind: type, lowest: float, highest: float) -> None:

@@ -16,11 +16,11 @@ class Content(Enum):
 
 DEFAULT_MODELS = {
     Content.CLEAN: "plain",
-    Content.LOSSY_STILL: "plain-lossy",
+    Content.LOSSY_STILL: "restore",
     Content.LOSSY_MOTION: "plain-lossy",
     Content.YUV_VIDEO: "video",
 }
-CLEANING_MODEL = "plain-lossy"  # whatever the content, scale 1 asks for cleaning
+CLEANING_MODEL = "restore"  # whatever the content, scale 1 asks for cleaning
 
 
 def after_a_pass(content: Content) -> Content:

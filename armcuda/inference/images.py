@@ -113,10 +113,6 @@ class Image:
         return self.pixels.shape[0], self.pixels.shape[1]
 
     @property
-    def size(self) -> tuple[int, int]:
-        return self.pixels.shape[0], self.pixels.shape[1]
-
-    @property
     def has_alpha(self) -> bool:
         return self.pixels.shape[2] in (2, 4)
 

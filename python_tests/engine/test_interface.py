@@ -316,8 +316,8 @@ def test_options_that_are_unset_leave_a_record_as_version_0_1_0_wrote_it():
         "[(640, 480), None, 2.0, None, None, None, 80.0, None]"
     )
     changes = [{"strength": 0.5}, {"wrap": True}, {"precision": "fp32"}, {"fields": "telecine"}]
-    changes += [{"filter": "hflip"}, {"preset": "slow"}, {"scale": 1.5}, {"scale": 1.6}]
-    changes += [{"size": "1080p"}, {"size": "1920x1080"}, {"size": "x1080"}, {"size": "1080x"}, {}]
+    changes += [{"filter": "hflip"}, {"preset": "slow"}]
+    changes += [{"size": "1920x1080"}, {"size": "x1080"}, {"size": "1080x"}, {}]
     assert len({repr(Settings(**each).affecting(video=True)) for each in changes}) == len(changes)
 
 

@@ -1,6 +1,7 @@
 """Any scale, boxes, the reduction, and `nearest`."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -130,6 +131,13 @@ def test_nearest_gives_exact_blocks(scale, dtype):
     assert upscaler.plan(pixels).cost == 0
 
 
+def test_a_file_is_made_again_for_another_size(tmp_path):
+    Pillow.fromarray(IMAGE.swapaxes(0, 1)).save(tmp_path / "a.png")
+    sizes = [{"scale": 2}, {"scale": 3}, {}, {"scale": 1.5}, {"size": "64x36"}, {"size": "36p"}]
+    run = partial(armcuda.upscale_file, tmp_path / "a.png", f"{tmp_path}/out/", model="espcn")
+    assert [Pillow.open(run(**each)).width for each in sizes] == [44, 66, 88, 33, 26, 36]
+
+
 def test_nearest_enlarges_a_file_and_makes_it_again_at_another_scale(tmp_path):
     Pillow.fromarray(IMAGE).save(tmp_path / "a.png")
     for scale in (2, 3):
@@ -137,3 +145,13 @@ def test_nearest_enlarges_a_file_and_makes_it_again_at_another_scale(tmp_path):
             tmp_path / "a.png", f"{tmp_path}/out/", model="nearest", scale=scale, map=True
         )
         assert np.array_equal(Pillow.open(path), IMAGE.repeat(scale, 0).repeat(scale, 1))
+
+
+def test_scale_one_cleans_whatever_the_input(tmp_path):
+    Pillow.fromarray(IMAGE).save(tmp_path / "a.png")
+    cleaner = Upscaler("restore", 1)
+    assert cleaner.model.scale == 1
+    assert np.array_equal(armcuda.upscale(IMAGE, scale=1), cleaner(IMAGE))
+    assert np.array_equal(
+        Pillow.open(armcuda.upscale_file(tmp_path / "a.png", scale=1)), cleaner(IMAGE)
+    )

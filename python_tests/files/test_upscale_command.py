@@ -44,11 +44,11 @@ def no_work(monkeypatch):
         ("a.gif", {}, "plain"),
         ("a.tif", {}, "plain"),
         ("a.webp", {"lossless": True}, "plain"),
-        ("a.jpg", {}, "plain-lossy"),
-        ("a.webp", {}, "plain-lossy"),
-        ("a.avif", {}, "plain-lossy"),
-        ("a.tif", {"compression": "jpeg"}, "plain-lossy"),
-        ("a.png", {"format": "JPEG"}, "plain-lossy"),
+        ("a.jpg", {}, "restore"),
+        ("a.webp", {}, "restore"),
+        ("a.avif", {}, "restore"),
+        ("a.tif", {"compression": "jpeg"}, "restore"),
+        ("a.png", {"format": "JPEG"}, "restore"),
     ],
 )
 def test_it_says_which_model_and_what_size(name, options, model, tmp_path, capsys):
@@ -87,7 +87,7 @@ def test_a_deadline_buys_a_still_what_fits_in_it(monkeypatch):
 def test_a_jpeg_goes_through_the_lossy_model(tmp_path):
     source = save_picture(tmp_path / "in.jpg")
     result = upscale_file(source, format="png", branch=-1, scale=2)
-    expected = upscale(np.asarray(Image.open(source)), model="plain-lossy", branch=-1, scale=2)
+    expected = upscale(np.asarray(Image.open(source)), model="restore", branch=-1, scale=2)
     assert np.array_equal(Image.open(result), expected)
 
 
