@@ -15,7 +15,7 @@ from armcuda.inference.stream import Stream
 from armcuda.inference.upscaler import Upscaler
 from armcuda.networks.builder import Builder
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Builder", "FolderError", "Plan", "Stream", "Upscaler", "upscale", "upscale_file"]
 
 if TYPE_CHECKING:
