@@ -26,6 +26,8 @@ LARGEST_PAIR_WEIGHTS = 1 << 14  # in all, for one output of the first layer
 LEAST_MULTIPLIER, LARGEST_SHIFT = 256, 15
 # A channel that calibration hardly woke still gets this share of its layer's highest peak.
 LEAST_PEAK_SHARE = 1 / 32
+# Bytes may end at this share of a peak, as values so high are rare and finer steps help all others.
+LEAST_RANGE_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,8 @@ def quantise(program: Program, peaks: NDArray[np.float32]) -> list[IntegerLayer]
     coding = _Coding(np.array([1 / WHITE]), np.array([program.mean[0] * WHITE - MID_GREY]))
     layers: list[IntegerLayer] = []
     for layer, highest in zip(program.instructions[:-1], peaks, strict=False):
-        highest = np.maximum(highest[: layer.outputs], -layer.offset).astype(np.float64)
-        steps = np.maximum(highest, max(LEAST_PEAK_SHARE * highest.max(), 1e-6)) / 255
-        # A whole number, so that a value of zero, as flat areas give, has no error.
-        zeros = np.round(-layer.offset / steps)
+        made = _coding_of(layer, highest[: layer.outputs].astype(np.float64))
+        steps, zeros = made
         weights = _folded(layer, coding) / steps[:, None, None, None]
         least = _least_steps(weights, is_first=not layers).clip(2.0**-22)
         shift = np.ceil(np.log2(LEAST_MULTIPLIER / (least * 2**15))).clip(0, LARGEST_SHIFT)
@@ -86,13 +86,24 @@ def quantise(program: Program, peaks: NDArray[np.float32]) -> list[IntegerLayer]
         # The shift rounds down, by half of its step on average.
         bias = ((layer.bias + layer.offset) / steps + zeros) / units + 2**shift // 2
         layers.append(_layer(*_rounded(weights, units, bias, coding), shift, multiplier, zeros))
-        coding = _Coding(steps, zeros)
+        coding = made
     last, white = program.instructions[-1], float(WHITE << FRACTION_BITS)
     weights, unused = _folded(last, coding) * white, np.zeros(last.outputs)
     units = np.ceil(_least_steps(weights, is_first=False)).clip(1)
     bias = (last.bias + last.offset) / units * white
     rounded = _rounded(weights, units, bias, coding)
     return [*layers, _layer(*rounded, unused, units.clip(1, 2**30), unused)]
+
+
+def _coding_of(layer: Instruction, peaks: Reals) -> _Coding:
+    """Byte 0 is the ReLU's floor, and the steps stretch until another is exactly zero.
+
+    Flat areas need the second. To round it instead would move the floor, and change the network.
+    """
+    depths = -layer.offset.astype(np.float64)
+    steps = np.maximum(np.maximum(peaks, depths), max(LEAST_PEAK_SHARE * peaks.max(), 1e-6)) / 255
+    zeros = np.floor(depths / steps / LEAST_RANGE_SHARE).clip(0, 255)
+    return _Coding(np.where(zeros > 0, depths / zeros.clip(1), steps), zeros)
 
 
 def _layer(*fields: Reals) -> IntegerLayer:
