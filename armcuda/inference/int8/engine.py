@@ -9,7 +9,7 @@ from armcuda import _cpu
 from armcuda.inference.cpu_engine import CpuEngine, default_threads, instruction_set
 from armcuda.inference.engine import Route, branch_of_patch
 from armcuda.inference.images import Image
-from armcuda.inference.int8.quantising import quantise, suits_int8
+from armcuda.inference.int8.quantising import quantise, shape_of_peaks
 
 
 class PlaneKernels(NamedTuple):
@@ -34,10 +34,6 @@ def _best_kernels(family: str) -> PlaneKernels:
 class Int8Engine(CpuEngine):
     """Colour and floats run as in any `CpuEngine`."""
 
-    @property
-    def uses_int8(self) -> bool:
-        return self._for_planes is not None
-
     def upscale(self, image: Image, out: Image, route: Route) -> None:
         is_plane = image.pixels.shape[2] == 1 and not (image.holds_floats or out.holds_floats)
         if not is_plane or self._for_planes is None:
@@ -53,7 +49,7 @@ class Int8Engine(CpuEngine):
         if not (self._may_use_integers and kernels.has_int8) or model.peaks is None:
             return None
         programs = model.programs(self._strength, keep_grey=True)
-        if not all(map(suits_int8, programs)):
-            raise ValueError("this model has peaks, but its network does not suit int8")
+        if model.peaks.shape != shape_of_peaks(programs):
+            raise ValueError("this model's peaks do not fit its network: run `armcuda calibrate`")
         networks = list(map(quantise, programs, model.peaks))
         return _cpu.Int8Engine(networks, model.scale, kernels.name)

@@ -8,18 +8,17 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.inference.int8.quantising import suits_int8
+from armcuda.inference.int8.quantising import shape_of_peaks
 from armcuda.models.model import Model
 from armcuda.networks.program import Floats, Program
 
 
 def with_peaks(model: Model, pictures: Iterable[NDArray[np.uint8]]) -> Model:
     """The model with its peaks on these grey inputs, or without any if it does not suit int8."""
-    programs = model.programs(keep_grey=True) if model.graph.channels == 1 else []
-    if not programs or not all(map(suits_int8, programs)):
+    programs = model.programs(keep_grey=True)
+    if (shape := shape_of_peaks(programs)) is None:
         return replace(model, peaks=None)
-    widest = max(layer.outputs for layer in programs[-1].instructions[:-1])
-    peaks = np.zeros((len(programs), len(model.graph.layers), widest), np.float32)
+    peaks = np.zeros(shape, np.float32)
     for picture in pictures:
         for program, by_layer in zip(programs, peaks, strict=True):
             for values, highest in zip(_activations(program, picture), by_layer, strict=False):

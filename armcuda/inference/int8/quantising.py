@@ -6,6 +6,7 @@ weights, which then get a step for each output.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,14 +49,23 @@ class _Coding(NamedTuple):
     zeros: Reals
 
 
-def suits_int8(program: Program) -> bool:
-    """Whether a grey program is a chain of 3x3 layers with ReLU, added to bicubic interpolation."""
+def shape_of_peaks(programs: Sequence[Program]) -> tuple[int, int, int] | None:
+    """Branches, layers and channels, or None for a network that the int8 engine cannot run."""
+    if not all(map(_suits_int8, programs)):
+        return None
+    widest = programs[-1].instructions
+    return len(programs), len(widest), max(layer.outputs for layer in widest[:-1])
+
+
+def _suits_int8(program: Program) -> bool:
+    """Whether it is a chain of 3x3 layers with ReLU, on grey, added to bicubic interpolation."""
     *inner, last = layers = program.instructions
     return (
         (program.fold, program.border) == (1, Border.EDGE)
         and (program.skip, program.skip_weight) == (Skip.BICUBIC, 1)
         and program.scale == last.upscale <= LARGEST_SCALE
         and len(inner) > 0
+        and inner[0].inputs == 1
         and all(
             (layer.sources, layer.kernel, layer.groups, layer.zoom) == ((value,), 3, 1, 1)
             and not layer.pointwise_operands
