@@ -1,4 +1,4 @@
-"""Times a stream, which reuses what has not changed, against a fresh call for each frame."""
+"""Times a stream, which reuses what has not changed, against one that does not."""
 
 import time
 from collections.abc import Iterator
@@ -38,22 +38,21 @@ def decoded(path: Path, repeats: int, **size: int) -> Iterator[Frame]:
 
 def compare(name: str, upscaler: Upscaler, frames: list[Frame]) -> None:
     """Frame by frame in turns, and into two buffers, as a player would."""
-    stream, fresh = upscaler.stream(), upscaler(frames[0])
-    buffers = [np.zeros_like(fresh), np.zeros_like(fresh), np.zeros_like(fresh), fresh]
+    streams = upscaler.stream(), upscaler.stream(reuse=False)
+    buffers = [upscaler(frames[0], branch=0) for _ in range(4)]
     times, reused, error = np.zeros((len(frames), 2)), [], 0
     for index, frame in enumerate(frames):
         outs = buffers[index % 2], buffers[2 + index % 2]
         # Two frames in each order, so that neither a warm cache nor a pair of frames favours one.
         for side in (0, 1) if index // 2 % 2 else (1, 0):
             start = time.perf_counter()
-            (stream, upscaler)[side](frame, out=outs[side])
+            streams[side](frame, out=outs[side])
             times[index, side] = 1000 * (time.perf_counter() - start)
-        reused.append(stream.reused)
-        if np.array_equal(stream.plan.branches, upscaler.plan(frame).branches):
-            error = max(error, (np.maximum(*outs) - np.minimum(*outs)).max())
+        reused.append(streams[0].reused)
+        error = max(error, (np.maximum(*outs) - np.minimum(*outs)).max())
     with_reuse, without = times[WARM_UP_FRAMES:].mean(0)
     print(
-        f"| {name} | {np.mean(reused[WARM_UP_FRAMES:]):.0%} | {without:.1f} | {with_reuse:.1f} "
+        f"| {name} | {np.mean(reused[WARM_UP_FRAMES:]):.0%} | {without:.2f} | {with_reuse:.2f} "
         f"| {without / with_reuse:.2f} | {error} |",
         flush=True,
     )
@@ -82,7 +81,7 @@ def main() -> None:
     }
     upscaler = Upscaler(options.model, options.scale, threads=options.threads)
     print(f"{harness.processor()}, {options.threads} threads, {upscaler}, {options.size}")
-    print("| Frames | Patches reused | Fresh, ms | Stream, ms | Ratio | Largest difference |")
+    print("| Frames | Patches reused | Without, ms | With, ms | Ratio | Largest difference |")
     print("|---|---|---|---|---|---|")
     for key in options.only:
         name, frames = clips[key]

@@ -79,11 +79,13 @@ class StreamPainter(Painter):
 class Stream:
     """Made by `Upscaler.stream`. It remembers the last frame: use one for each video."""
 
-    def __init__(self, chain_for: Callable[[Size, Content], Chain], dial: Dial) -> None:
+    def __init__(
+        self, chain_for: Callable[[Size, Content], Chain], dial: Dial, reuse: bool = True
+    ) -> None:
         self._chain_for, self._dial, self._orders = chain_for, dial, Orders(dial)
         self._frame_kind: object = None
         self._painters: list[StreamPainter] = []
-        self._warned = False
+        self._reuses, self._warned = reuse, False
 
     @property
     def plan(self) -> Plan | None:
@@ -102,7 +104,7 @@ class Stream:
         self._follow(frame)
         controller, orders = self._controller, self._orders
         # The torch backend works on whole images, and gradients could not pass an earlier result.
-        orders.may_reuse = self._chain.placement.backend == "native"
+        orders.may_reuse = self._reuses and self._chain.placement.backend == "native"
         if controller is not None:
             orders.dial = Dial(budget=controller.budget)
             orders.may_reuse &= controller.has_settled

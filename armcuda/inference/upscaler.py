@@ -152,9 +152,13 @@ class Upscaler:
         budget: float | None = None,
         branch: int | None = None,
         deadline_ms: float | None = None,
+        reuse: bool = True,
     ) -> Stream:
-        """A callable for the frames of one video, which keeps its routing steady."""
-        return Stream(self._chain, Dial(eta, budget, branch, deadline_ms))
+        """A callable for the frames of one video, which keeps its routing steady.
+
+        reuse: whether a patch that has not changed is taken from the last result.
+        """
+        return Stream(self._chain, Dial(eta, budget, branch, deadline_ms), reuse)
 
     def edge_scores(self, image: Pixels) -> Scores:
         """The score that routes each patch of one array or tensor."""

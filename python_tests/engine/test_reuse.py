@@ -122,11 +122,12 @@ def test_a_context_that_is_cut_short_leaves_no_border_around_what_changed():
     assert stream.reused > 0.4
 
 
-def test_frames_that_come_in_pairs_are_made_once(made):
-    stream = Upscaler(MODEL).stream()
+@pytest.mark.parametrize(("reuse", "calls"), [(True, 6), (False, 11)])
+def test_frames_that_come_in_pairs_are_made_once(made, reuse, calls):
+    stream = Upscaler(MODEL).stream(reuse=reuse)
     for index in range(1, 12):
         stream(patchy_image(40, 50, 16, seed=index // 2))
-    assert len(made) == 6
+    assert len(made) == calls
 
 
 def test_nothing_is_kept_while_everything_moves_and_reuse_resumes_after(made):
