@@ -21,6 +21,7 @@ import numpy as np
 from armcuda.ffmpeg.filtering import Filters, hidden_facts
 from armcuda.files.video.decoding import FrameClock
 from armcuda.files.video.source import Container, Frame, Pipe, Source, decoder_for, opened
+from armcuda.inference.planes.layouts import samples
 
 NTSC_RATE = Fraction(30000, 1001)
 CYCLE = 5  # frames, in which telecine repeats two fields
@@ -213,9 +214,14 @@ def _treatment(weights: Counter[Pattern], rate: Fraction) -> Treatment:
 
 def _fields(frame: Frame) -> tuple[np.ndarray, np.ndarray]:
     """Both fields, blurred down to the same few rows, so that only time sets them apart."""
-    luma = frame.to_ndarray(format="gray", threads=1)[:, :: max(frame.width // 180, 1)]
+    # Converting a frame changes its tags for a moment, while another thread may be enlarging it.
+    is_planar = frame.format.is_planar and not frame.format.is_rgb
+    grey = frame if is_planar else frame.reformat(format="gray", threads=1)
+    depth = grey.format.components[0].bits
+    luma = samples(grey.planes[0], depth)[:, :: max(frame.width // 180, 1), 0]
     rows = min(16, len(luma) // 2 * 2)
-    window = np.sin(np.pi * (np.arange(rows, dtype=np.float32) + 0.5) / rows) ** 2 * (4 / rows)
+    window = np.sin(np.pi * (np.arange(rows, dtype=np.float32) + 0.5) / rows) ** 2
+    window *= 255 / 219 / 2 ** (depth - 8) / window[::2].sum()  # black to white is 255
     strips = np.lib.stride_tricks.sliding_window_view(luma, rows, axis=0)[:: max(rows // 2, 1)]
     return strips[..., 0::2] @ window[0::2], strips[..., 1::2] @ window[1::2]
 

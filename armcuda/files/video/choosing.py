@@ -106,7 +106,7 @@ class Chooser:
         ):
             self.notes.append(f"its HDR10 mastering data is not carried over into {encoder.name}")
         is_misread = stored.matrix in (BT470BG, SMPTE170M) and guessed_matrix(size) == BT709
-        if container == "y4m" and is_misread:
+        if container == "y4m" and is_misread and self._source.codec != "rawvideo":
             self.notes.append("its matrix is BT.601, which Y4M cannot state: tell the encoder")
         options = encoder.options(self._settings, stored.sampling, side_data)
         threads = self._settings.threads

@@ -44,6 +44,7 @@ class Decoder:
         self._first_wanted_packet = 0
         self._wanted_from = window.origin if window.is_part else None
         self._has_begun = False  # whether a frame has come since the last jump
+        self._has_failed = False
         self.glitches = 0
 
     def skip_to(self, time: Fraction) -> None:
@@ -86,7 +87,7 @@ class Decoder:
         if lost := self._ledger.lost():
             self._report(f"{lost} of its frames cannot be decoded", lost)
         self._codec.flush_buffers()
-        self._ledger, self._has_begun = _FrameLedger(), False
+        self._ledger, self._has_begun, self._has_failed = _FrameLedger(), False, False
 
     def _decoded(self, packet: Packet | None) -> Iterator[Frame]:
         try:
@@ -95,18 +96,25 @@ class Decoder:
             if isinstance(error, MemoryError):
                 raise
             frames = []
-            # Errors are usual before the first key frame. If frames are lost, the ledger knows.
-            is_at_start = self._demuxer.from_the_start and not self._first_wanted_packet
-            is_untimed = not self._survey.key_frames
-            if self._has_begun or (is_at_start and is_untimed and self._survey.starts_at_key_frame):
+            self._has_failed = True
+            if self._has_begun:
                 self._report(f"a frame near {self._clock} cannot be decoded")
         for frame in frames:
+            if self._has_failed and not self._has_begun and self._has_lost_its_start(frame):
+                self._report("its first frames cannot be decoded")
             self._ledger.received(frame)
             self._clock.stamp(frame)
             if frame.is_corrupt and (self._has_begun or self._survey.starts_at_key_frame):
                 self._report(f"the frame at {self._clock} is corrupt")
             self._has_begun = self._has_begun or not frame.is_corrupt
             yield frame
+
+    def _has_lost_its_start(self, first: Frame) -> bool:
+        """Errors before the first frame are harmless in what leads up to a key frame."""
+        if first.pts is not None:
+            return self._ledger.awaits_any_before(first.pts)
+        is_at_start = self._demuxer.from_the_start and not self._first_wanted_packet
+        return is_at_start and self._survey.starts_at_key_frame
 
     def _checked(self, packet: Packet | None) -> list[Frame]:
         with log.captured() as messages:
@@ -177,6 +185,9 @@ class _FrameLedger:
     def received(self, frame: Frame) -> None:
         self._awaited.discard(frame.pts)
         self._balance -= 2 if frame.interlaced_frame else 1  # each field may have a packet
+
+    def awaits_any_before(self, time: int) -> bool:
+        return any(awaited < time for awaited in self._awaited)
 
     def lost(self) -> int:
         return max(min(len(self._awaited), self._balance), 0)

@@ -60,11 +60,8 @@ class FieldHandler:
             own = slice(len(before), len(before) + len(cycle))
             results, new_places = self._treated(list(around), list(places), own, last_result)
             for frame, (start, end) in zip(results, pairwise(new_places), strict=True):
-                frame.time_base = _TIME_BASE
-                frame.pts, frame.duration = (
-                    self._ticks(start),
-                    self._ticks(end) - self._ticks(start),
-                )
+                frame.pts, frame.time_base = self._ticks(start), _TIME_BASE
+                frame.duration = self._ticks(end) - frame.pts
             before, last_result = cycle[-1:], results[-1:]
             yield from results
 

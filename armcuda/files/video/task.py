@@ -93,20 +93,25 @@ class VideoTask:
         self._pieces = pieces = Pieces(target, identity, enlarger.check_stop)
         try:
             with naming_a_full_disk(target):
-                while not pieces.await_others():
-                    maker.make(pieces)
-                    if source_stamp(film) != self._stamp:
-                        raise DamageError("it changed while it was being read")
+                self._complete(pieces, maker, film)
+            with pieces.joining() as is_ours:
+                yield is_ours
         except DamageError:
             pieces.remove()
             raise
-        except BaseException as error:
-            # Once another process has joined the pieces, their folder is gone.
-            if pieces.exist or not isinstance(error, FileNotFoundError):
-                pieces.remove_if_unused()
+        except BaseException:
+            pieces.remove_if_unused()
+            raise
+
+    def _complete(self, pieces: Pieces, maker: Maker, film: Path) -> None:
+        try:
+            while not pieces.await_others():
+                maker.make(pieces)
+                if source_stamp(film) != self._stamp:
+                    raise DamageError("it changed while it was being read")
+        except FileNotFoundError:
+            if pieces.exist:  # else another process has joined them and removed their folder
                 raise
-        with pieces.joining() as is_ours:
-            yield is_ours
 
     def run(self, target: Path | BinaryIO, enlarger: Enlarger) -> None:
         """A stream as `target` takes Y4M."""

@@ -12,11 +12,12 @@ from functools import cached_property
 import av
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 
-from armcuda.files.video.source import Container, Packet, Stream, is_cover
+from armcuda.files.video.source import Container, DamageError, Packet, Stream, is_cover
 from armcuda.files.video.timeline import Window
 
 MUXERS = {"mp4": "mp4", "mkv": "matroska", "mov": "mov", "webm": "webm"}
 _MATROSKA_WEBVTT = "S_TEXT/WEBVTT"  # FFmpeg knows WebVTT only by the name that it has in WebM
+_PARSED_BY_MUXERS = ("aac", "ac3", "eac3")  # which fail on a broken packet
 _LONGEST_PRIMING = Fraction(1, 10)  # seconds that an audio encoder puts before the sound
 _PCM = {"u8": "pcm_s16le", "s16": "pcm_s16le", "s32": "pcm_s32le", "dbl": "pcm_f64le"}
 
@@ -99,7 +100,7 @@ class TrackCopier:
         self._decodes = track.is_decoded_for(container)
         self._stream = track.add_to(output, self._decodes)
         self._is_sound = track.stream.type == "audio"
-        self._may_glitch = may_glitch and self._is_sound and bool(track.stream.codec_context)
+        self._may_glitch = may_glitch and (self._decodes or track.codec in _PARSED_BY_MUXERS)
         self._has_edit_list = container in ("mp4", "mov")
         # Matroska counts in milliseconds, so two short packets may have the same time.
         self._least_step = int(self._has_edit_list and track.stream.type != "subtitle")
@@ -129,10 +130,10 @@ class TrackCopier:
         if self._decodes or self._may_glitch:
             try:
                 frames = self._source.codec_context.decode(packet)
-            except av.FFmpegError:
+            except av.FFmpegError as error:
                 if not self._may_glitch:
-                    raise
-                self.glitches += 1  # and it is left out, as the muxer may refuse it
+                    raise DamageError("some of its sound cannot be decoded") from error
+                self.glitches += 1
                 return
             if self._decodes:
                 for frame in frames:
