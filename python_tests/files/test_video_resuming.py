@@ -107,7 +107,7 @@ def test_outdated_pieces_are_neither_used_nor_left(change, tmp_path, monkeypatch
 
 
 @pytest.mark.usefixtures("short_pieces")
-def test_runs_of_one_job_share_its_pieces(tmp_path, monkeypatch, encoded):
+def test_a_run_that_comes_late_shares_the_pieces(tmp_path, monkeypatch, encoded):
     source = ffmpeg(tmp_path / "in.mp4", *FILM.split(), "-g", 10)
     alone = upscale_file(source, tmp_path / "alone.mp4", scale=2)
     write, writers = Pieces.write, set()
@@ -122,7 +122,10 @@ def test_runs_of_one_job_share_its_pieces(tmp_path, monkeypatch, encoded):
     monkeypatch.setattr(Pieces, "write", write_once_all_have_begun)
     encoded.clear()
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda _: upscale_file(source, tmp_path / "out.mp4", scale=2), range(2)))
+        first = pool.submit(upscale_file, source, tmp_path / "out.mp4", scale=2)
+        while not writers and not first.done():
+            time.sleep(0.01)
+        assert upscale_file(source, tmp_path / "out.mp4", scale=2) == first.result()
     assert len(writers) == 2 and len(encoded) == 150
     assert contents(tmp_path / "out.mp4") == contents(alone)
     assert all_names(tmp_path) == ["alone.mp4", "in.mp4", "out.mp4"]

@@ -104,23 +104,26 @@ class Pieces:
             if not is_ours and _stamp(self._target) == self._target_before:
                 raise ValueError(f"another run has taken over {self._target}, or has failed on it")
             yield is_ours
-            if is_ours:
+            if is_ours or not self._marks():  # a late claim makes the folder anew
                 self.remove()
-            with suppress(OSError):  # a late claim makes the folder anew, empty
-                self._folder.rmdir()
 
     @property
     def exist(self) -> bool:
         return self._mark.exists()
 
     def remove(self) -> None:
+        for mark in self._marks():  # first, so that nobody takes a piece for missing
+            mark.unlink(missing_ok=True)
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def remove_if_unused(self) -> None:
         """After a failure: no piece is finished, and nobody else has come."""
         with suppress(OSError):
-            if not self._finished() and len(list(self._folder.glob("mark-*"))) == 1:
+            if not self._finished() and len(self._marks()) == 1:
                 self.remove()
+
+    def _marks(self) -> list[Path]:
+        return list(self._folder.glob("mark-*"))
 
     def _finished(self) -> dict[int, int]:
         """For each finished piece, the one that follows it."""

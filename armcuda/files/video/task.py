@@ -105,10 +105,12 @@ class VideoTask:
 
     def _complete(self, pieces: Pieces, maker: Maker, film: Path) -> None:
         try:
-            while not pieces.await_others():
+            while True:
                 maker.make(pieces)
                 if source_stamp(film) != self._stamp:
                     raise DamageError("it changed while it was being read")
+                if pieces.await_others():
+                    return
         except FileNotFoundError:
             if pieces.exist:  # else another process has joined them and removed their folder
                 raise
