@@ -60,7 +60,8 @@ def calibrate(
     model = replace(
         model, context=context, tables=tables, training=model.training | {"calibration": record}
     )
-    cleans = target != "truth" and inputs.damaged
+    # On screens and beside black bars, a patch that scores as flat often holds one hard edge.
+    cleans = inputs.damage == "video" or (inputs.damaged and target != "truth")
     etas = {rule: default_eta(model, rule, surveyed, cleans) for rule in RULES}
     return replace(model, tables=replace(tables, default_eta=etas)), surveyed
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import string
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from armcuda.data.reduction import Levels, from_pillow
 
-FINENESS = 8  # at least this many canvas pixels to an input pixel, which antialiases the truth
+FINENESS = 8  # canvas pixels to a pixel of the screen, which antialias the truth
 SKY_SHARE = 0.2  # these are only a smooth shading, in which a codec leaves steps
 FONTS = (  # those that come with matplotlib, so that every machine draws the same
     *("DejaVuSans", "DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono"),
@@ -26,20 +27,21 @@ Colour = tuple[int, ...]
 
 
 def draw_graphics(side: int, scale: int, rng: np.random.Generator) -> Levels:
-    """A square RGB truth for an input of `side` pixels."""
-    fineness = math.ceil(FINENESS / scale)
+    """A square RGB truth: what a screen shows in `side` pixels, at `scale` times the size."""
+    fineness = math.ceil(FINENESS / scale) if scale > 1 else FINENESS // 2
     if rng.random() < SKY_SHARE:
         return from_pillow(_shading(side * scale, rng.integers(20, 236, 3), rng))
     canvas = _Canvas(side, scale * fineness, rng)
     scenes = (
         (canvas.panel, canvas.rule, canvas.text, canvas.rule, canvas.text),
         (canvas.text, canvas.text, canvas.text),
+        (canvas.panel, canvas.paragraph, canvas.rule),
         (canvas.shape, canvas.shape, canvas.stroke, canvas.curve),
         (canvas.stroke, canvas.stroke, canvas.curve, canvas.rule),
         (canvas.pattern, canvas.panel, canvas.rule),
     )
     for draw in scenes[rng.integers(len(scenes))]:
-        for _ in range(rng.integers(3)):
+        for _ in range(rng.integers(3) if draw != canvas.paragraph else 1):
             draw()
     return from_pillow(canvas.image.reduce(fineness))
 
@@ -100,12 +102,12 @@ class _Canvas:
             self._pen.line(outline, ink, self._thickness(), "curve")
 
     def text(self) -> None:
-        rng, unit = self._rng, self._unit
-        size = int(rng.choice((9, 10, 11, 12, 13, 14, 16, 20, 28)))
-        font = _font(str(rng.choice(FONTS)), size * unit)
-        words = "".join(rng.choice(LETTERS, 2 * self._side // size + 1))
-        place = rng.uniform(-4, self._side / 4), int(rng.integers(4, self._side + 4))
-        self._pen.text((place[0] * unit, place[1] * unit), words, self._colour(), font, "ls")
+        size = int(self._rng.choice((9, 10, 11, 12, 13, 14, 16, 20, 28)))
+        self._write(size, [int(self._rng.integers(4, self._side + 4))])
+
+    def paragraph(self) -> None:
+        size = int(self._rng.integers(9, 18))
+        self._write(size, range(size // 2, self._side + size, size * 4 // 3))
 
     def pattern(self) -> None:
         """Dither, hatching or pixel art, whose truth is whole blocks."""
@@ -122,6 +124,14 @@ class _Canvas:
         self.image.paste(
             self._colour(), (left, top), blocks.crop((left, top, right + 1, bottom + 1))
         )
+
+    def _write(self, size: int, baselines: Iterable[int]) -> None:
+        rng, unit = self._rng, self._unit
+        font, colour = _font(str(rng.choice(FONTS)), size * unit), self._colour()
+        for baseline in baselines:
+            words = "".join(rng.choice(LETTERS, 2 * self._side // size + 1))
+            place = rng.uniform(-4, self._side / 4) * unit, baseline * unit
+            self._pen.text(place, words, colour, font, "ls")
 
     def _colour(self) -> Colour:
         """Near white, near black, any grey, or any colour."""

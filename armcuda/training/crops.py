@@ -13,11 +13,12 @@ from armcuda.data.folders import Example, PictureFolder
 from armcuda.data.graphics import draw_graphics
 from armcuda.data.inputs import Inputs, Pair
 from armcuda.data.metrics import detail
-from armcuda.data.reduction import Levels, reduce_by_area
+from armcuda.data.reduction import Levels, reduce_bicubic, reduce_by_area
 from armcuda.training.picture_store import PictureStore, StoredPicture
 from armcuda.training.recipes import Recipe
 
 SHRINKS = (1.0, 0.9, 0.8, 0.7, 0.6)
+REDUCED_SCREEN_SHARE = 0.4  # of drawn crops. The others are screens at their own size.
 
 
 class CropSource:
@@ -45,9 +46,7 @@ class CropSource:
     def crop(self, rng: np.random.Generator) -> Pair:
         recipe, scale = self._recipe, self._scale
         if rng.random() < recipe.graphics:
-            drawn = Example("drawn", draw_graphics(recipe.patch, scale, rng), None)
-            # Their truth is crisper than any teacher's result, and can be learned.
-            return replace(self._inputs, teacher=None).pair(drawn, scale, rng, reduce_by_area)
+            return self._drawn(rng)
         candidates = [self._cut(rng) for _ in range(recipe.candidates)]
         truth, small = max(candidates, key=lambda pair: detail(pair[0]))
         turn = int(rng.integers(8))
@@ -55,6 +54,16 @@ class CropSource:
         truth = _augment(_shrink(truth, recipe.patch * scale), turn, colours)
         small = None if small is None else _augment(small, turn, colours)
         return self._inputs.pair(Example("cut", truth, small), scale, rng)
+
+    def _drawn(self, rng: np.random.Generator) -> Pair:
+        patch, scale = self._recipe.patch, self._scale
+        if rng.random() < REDUCED_SCREEN_SHARE:
+            truth, reduction = draw_graphics(patch * scale, 1, rng), reduce_bicubic
+        else:
+            truth, reduction = draw_graphics(patch, scale, rng), reduce_by_area
+        # Their truth is crisper than any teacher's result, and can be learned.
+        inputs = replace(self._inputs, teacher=None)
+        return inputs.pair(Example("drawn", truth, None), scale, rng, reduction)
 
     def _cut(self, rng: np.random.Generator) -> tuple[Levels, Levels | None]:
         index = int(np.searchsorted(self._odds, rng.random() * self._odds[-1]))

@@ -115,7 +115,7 @@ def test_a_share_of_crops_is_drawn_and_reduced_by_area(tmp_path):
     recipe = replace(FAST, patch=12, batch=40, graphics=0.3)
     inputs, truths = batch_of(picture_folder(tmp_path), 2, recipe)
     means = truths.reshape(40, 12, 2, 12, 2, 3).mean((2, 4))
-    assert 6 <= (np.abs(inputs - means).max((1, 2, 3)) <= 0.5).sum() <= 18
+    assert 4 <= (np.abs(inputs - means).max((1, 2, 3)) <= 0.5).sum() <= 18
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4])
