@@ -17,7 +17,7 @@ constexpr double kWorkPerThread = 2e7;
 // The latest rows of one value.
 class Ring {
  public:
-  // `columns` are those that are made. Readers go one further, and vectors run over the end.
+  // Vectors are stored from `first_column` on, so that is aligned. Readers start one before it.
   Ring(cpu::Scratch& scratch, int rows, int quads, int quad_stride, int first_column)
       : row_stride_(quads * quad_stride) {
     while (mask_ + 1 < rows) mask_ = 2 * mask_ + 1;

@@ -33,6 +33,9 @@ struct Layer {
   int input_quads, output_quads;
   // [output quad][input quad][column][row][output]. The first layer has two columns of pairs.
   const int32_t* weights;
+  // [output quad][input quad][column]. Bit `output` says that no bytes can make two neighbouring
+  // products, summed over the three rows, overflow 16 bits. Most weights are that small.
+  const uint8_t* small_columns;
   const QuadScaling* scalings;  // [output quad]
 };
 

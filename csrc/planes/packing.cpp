@@ -25,12 +25,26 @@ PackedLayer::PackedLayer(const IntegerLayer& layer, Place place, bool signed_byt
     const bool exists = output < layer.outputs && input < layer.inputs && column < 3;
     return exists ? layer.weights[((output * layer.inputs + input) * 3 + row) * 3 + column] : 0;
   };
+  const auto is_small = [&](int output, int input, int column) {
+    int positive = 0, negative = 0;
+    for (int tap = 0; tap < 6; ++tap) {
+      const int each = weight(output, input + tap % 2, tap / 2, column);
+      (each > 0 ? positive : negative) += std::abs(each);
+    }
+    return std::max(positive, negative) * 255 < 1 << 15;
+  };
   for (int first = 0; first < layer.outputs; first += kQuad) {
     border_.push_back(word_of<4>([&](int next) {
       return (first + next < layer.outputs ? layer.zero[first + next] : 0) - 128 * signed_bytes;
     }));
     for (int input = 0; input < layer.inputs; input += kQuad) {
       for (int column = 0; column < 3; column += place == kFirst ? 2 : 1) {
+        uint8_t& small = small_columns_.emplace_back();
+        for (int next = 0; next < kQuad; ++next) {
+          small |=
+              (is_small(first + next, input, column) && is_small(first + next, input + 2, column))
+              << next;
+        }
         for (int tap = 0; tap < 3 * kQuad; ++tap) {
           const int row = tap / kQuad, output = first + tap % kQuad;
           weights_.push_back(place == kFirst ? word_of<2>([&](int next) {

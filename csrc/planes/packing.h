@@ -31,7 +31,8 @@ class PackedLayer {
   PackedLayer(const IntegerLayer& layer, Place place, bool signed_bytes);
 
   Layer view() const {
-    return {input_quads_, int(scalings_.size()), weights_.data(), scalings_.data()};
+    return {input_quads_, int(scalings_.size()), weights_.data(), small_columns_.data(),
+            scalings_.data()};
   }
 
   // What each output quad holds beyond the image.
@@ -40,6 +41,7 @@ class PackedLayer {
  private:
   int input_quads_;
   std::vector<int32_t> weights_, border_;
+  std::vector<uint8_t> small_columns_;
   std::vector<QuadScaling> scalings_;
 };
 

@@ -13,6 +13,9 @@ constexpr bool kStoresSignedBytes = true;
 constexpr bool kStoresSignedBytes = false;
 #endif
 
+// Two int16 in each lane.
+constexpr Ints kOnes = 0x10001 + Ints{};
+
 // Adds the four products in each lane to that of `sums`. GCC 12 surrounds the intrinsics for this
 // with moves and spills, which halves their rate.
 ARMCUDA_INLINE void add_quad_products(Ints& sums, Ints activations, Ints weights) {
@@ -25,10 +28,44 @@ ARMCUDA_INLINE void add_quad_products(Ints& sums, Ints activations, Ints weights
   Ints products;
   asm("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
       : "+x"(sums), "=&x"(products)
-      : "x"(activations), "x"(weights), "x"(splat_word(0x10001)));
+      : "x"(activations), "x"(weights), "m"(kOnes));
 #else
   asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(activations), "w"(weights));
 #endif
+}
+
+// One column of one output's kernel, for each row of a tile. `weights` are a quad apart.
+template <int kRows>
+ARMCUDA_INLINE void add_column(Ints (&sums)[kRows], const Ints (&inputs)[kRows + 2],
+                               const int32_t* weights, [[maybe_unused]] bool is_small) {
+#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(ARMCUDA_AVX_VNNI)
+  // Widening once for the three taps saves a third of the multiplications.
+  if (__builtin_expect(is_small, 1)) {
+    Ints shorts[kRows], products;
+    ARMCUDA_UNROLL for (int tap = 0; tap < 3; ++tap) {
+      const Ints weight = splat_word(weights[tap * kQuad]);
+      ARMCUDA_UNROLL for (int row = 0; row < kRows; ++row) {
+        asm volatile("vpmaddubsw %2, %1, %0"
+                     : "=x"(products)
+                     : "x"(inputs[row + tap]), "x"(weight));
+        if (tap > 0) asm volatile("vpaddw %1, %0, %0" : "+x"(shorts[row]) : "x"(products));
+        if (tap == 0) shorts[row] = products;
+      }
+    }
+    ARMCUDA_UNROLL for (int row = 0; row < kRows; ++row) {
+      asm volatile("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0"
+                   : "+x"(sums[row]), "+x"(shorts[row])
+                   : "m"(kOnes));
+    }
+    return;
+  }
+#endif
+  ARMCUDA_UNROLL for (int tap = 0; tap < 3; ++tap) {
+    const Ints weight = splat_word(weights[tap * kQuad]);
+    ARMCUDA_UNROLL for (int row = 0; row < kRows; ++row) {
+      add_quad_products(sums[row], inputs[row + tap], weight);
+    }
+  }
 }
 
 // Packing leaves four pixels of each channel in turn, and a quad is one pixel of each.

@@ -8,16 +8,18 @@ namespace armcuda::planes::ARMCUDA_INSTRUCTION_SET {
 // A tile is one vector wide and one quad deep. Its sums and its input rows stay in registers.
 constexpr int kTileRows = ARMCUDA_REGISTERS / 8;
 
-using Tile = Ints[kTileRows][kQuad];
+using Tile = Ints[kQuad][kTileRows];
 
 // The sums of output `quad`, for the pixels from `x` on, in the band's rows from `top` on.
 template <bool kReadsPairs>
 ARMCUDA_INLINE void sum_tile(const Layer& layer, const Band& band, int quad, int top, int x,
                              Tile& sums) {
   constexpr int kColumns = kReadsPairs ? 2 : 3;
-  const int32_t* weights = layer.weights + quad * layer.input_quads * kColumns * 3 * kQuad;
+  const int first_column = quad * layer.input_quads * kColumns;
+  const int32_t* weights = layer.weights + first_column * 3 * kQuad;
+  const uint8_t* small = layer.small_columns + first_column;
   ARMCUDA_UNROLL for (int output = 0; output < kQuad; ++output) {
-    ARMCUDA_UNROLL for (auto& row : sums) row[output] =
+    ARMCUDA_UNROLL for (Ints& sum : sums[output]) sum =
         splat_word(layer.scalings[quad].bias[output]);
   }
   int64_t place = x - 1;
@@ -28,15 +30,19 @@ ARMCUDA_INLINE void sum_tile(const Layer& layer, const Band& band, int quad, int
       ARMCUDA_UNROLL for (int row = 0; row < kTileRows + 2; ++row) {
         inputs[row] = load_as<Ints>(band.inputs[top + row] + place + column);
       }
-      ARMCUDA_UNROLL for (int tap = 0; tap < 3 * kQuad; ++tap) {
-        const Ints weight = splat_word(*weights++);
-        ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
-          Ints& sum = sums[row][tap % kQuad];
-          const Ints input = inputs[row + tap / kQuad];
-          kReadsPairs ? add_pair_products(sum, input, weight)
-                      : add_quad_products(sum, input, weight);
+      if constexpr (kReadsPairs) {
+        ARMCUDA_UNROLL for (int tap = 0; tap < 3 * kQuad; ++tap) {
+          ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
+            add_pair_products(sums[tap % kQuad][row], inputs[row + tap / kQuad],
+                              splat_word(weights[tap]));
+          }
+        }
+      } else {
+        ARMCUDA_UNROLL for (int output = 0; output < kQuad; ++output) {
+          add_column(sums[output], inputs, weights + output, *small >> output & 1);
         }
       }
+      weights += 3 * kQuad, ++small;
     }
     place += band.quad_stride;
   } while (--inputs_left);
@@ -55,7 +61,8 @@ void convolve(const Layer& given_layer, const Band& given_band) {
           sum_tile<kReadsPairs>(layer, band, quad, top, x, sums);
           Ints made[kTileRows];
           ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
-            made[row] = to_quads(sums[row], layer.scalings[quad]);
+            made[row] = to_quads({sums[0][row], sums[1][row], sums[2][row], sums[3][row]},
+                                 layer.scalings[quad]);
           }
           ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
             store_words(band.outputs[top + row] + quad * band.quad_stride + x, made[row]);

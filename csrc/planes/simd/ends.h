@@ -85,7 +85,7 @@ ARMCUDA_INLINE void find_learned(const Layer& last, const Band& band, int x,
         const int32_t limit = scaling.limit[output], factor = scaling.factor[output];
         ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
           learned[top + row][quad * kQuad + output] =
-              clamp_words(sums[row][output], -limit, limit) * factor;
+              clamp_words(sums[output][row], -limit, limit) * factor;
         }
       }
     }
