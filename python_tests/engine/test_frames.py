@@ -201,6 +201,16 @@ def test_a_stream_reuses_patches_and_leaves_earlier_results_alone(name):
         assert all(map(np.array_equal, levels_of(result), levels_of(upscaler(frame, branch=-1))))
 
 
+@pytest.mark.parametrize("name", ["yuv444p", "yuva420p", "p010le", "yuv422p10le"])
+@pytest.mark.parametrize("scale", [2, 3])
+def test_nearest_repeats_every_plane(name, scale):
+    frame = noisy_frame(name)
+    result = Upscaler("nearest", scale)(frame)
+    for before, after in zip(levels_of(frame), levels_of(result), strict=True):
+        rows, columns = np.indices(after.shape) // scale
+        assert np.array_equal(after, before[rows, columns])
+
+
 def test_a_frame_has_a_plan_and_one_that_is_large_enough_is_only_reduced():
     frame = noisy_frame("yuv420p10le", (96, 64))
     wide = levels_of(frame)[0] << 6

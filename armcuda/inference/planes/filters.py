@@ -51,6 +51,14 @@ class Plane:
         """Of 8 bits, or for any greater depth of 16."""
         return Plane.of(np.empty(size[::-1], np.uint8 if depth == 8 else np.uint16))
 
+    def repeated(self, factor: int) -> Plane:
+        """Each sample becomes a square of them."""
+        rows, columns = (a._replace(pixels=a.pixels * factor) for a in (self.rows, self.columns))
+        samples = self.samples.repeat(factor, 1).repeat(factor, 0)
+        return Plane(
+            samples[: rows.samples, : columns.samples], rows, columns, self.depth, self.shift
+        )
+
     def native(self) -> Any:
         return Image(self.samples[:, :, None]).native()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -36,7 +37,7 @@ class FrameEnlarger:
         self._small = Plane.empty(sizing.source, layout.depth)
         self._large = Plane.empty(sizing.enlarged, layout.depth)
         self._colours = None
-        if layout.has_chroma and not (chain.runners and _take_luma(chain)) and sizing.scales:
+        if layout.has_chroma and any(runner.model.graph.channels > 1 for runner in chain.runners):
             self._colours = ThroughRgb(like, layout.depth, sizing.enlarged, self._run)
 
     def enlarge(self, frame: av.VideoFrame, painters: Sequence[Painter]) -> av.VideoFrame:
@@ -88,18 +89,17 @@ class FrameEnlarger:
                 enlarge_into(self._large.samples)
                 self._run([Filter.between(self._large, targets[0])])
 
+        sizing = self._chain.sizing
+        if sizing.scales and not self._chain.runners:  # "nearest"
+            sources = [plane.repeated(math.prod(sizing.scales)) for plane in sources]
+        filters = list(map(Filter.between, sources, targets))
         # Planning a frame keeps one thread busy, and the others filter the remaining planes.
-        sizing, filters = self._chain.sizing, list(map(Filter.between, sources, targets))
         if self._colours:
             self._run(filters[3:], partial(enlarge_colour, self._colours))
-        elif sizing.scales:
+        elif self._chain.runners:
             self._run(filters[1:], enlarge_luma)
         else:
             self._run(filters)
-
-
-def _take_luma(chain: Chain) -> bool:
-    return all(runner.model.graph.channels == 1 for runner in chain.runners)
 
 
 def _blank_frames(like: av.VideoFrame, size: Size) -> Filters:
