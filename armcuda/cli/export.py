@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from armcuda.atomic import protecting
 from armcuda.cli import research_options as options
 from armcuda.data.folders import printable
 from armcuda.export import export_onnx
@@ -22,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     model = open_trained(arguments.model, arguments.scale)
-    options.prepare_output(arguments.output, (".onnx",))
-    export_onnx(model, arguments.branch, arguments.output)
+    with protecting([arguments.model]):
+        options.prepare_output(arguments.output, (".onnx",))
+        export_onnx(model, arguments.branch, arguments.output)
     print(f"wrote {printable(arguments.output)}")
     return 0

@@ -70,3 +70,11 @@ def test_bad_requests_write_nothing(tmp_path, capsys):
     assert "branch must be 0 to" in refuse(capsys, "export", "plain", "--branch", 16, "-o", path)
     assert "ends in .onnx" in refuse(capsys, "export", "plain", "-o", tmp_path / "a.safetensors")
     assert not list(tmp_path.iterdir())
+
+
+def test_an_imported_model_is_not_replaced_by_its_export(tmp_path, capsys):
+    path = tmp_path / "a.onnx"
+    export_onnx(random_model(), 1, path)
+    before = path.read_bytes()
+    assert path.name in refuse(capsys, "export", path, "--branch", 0, "-o", path)
+    assert path.read_bytes() == before

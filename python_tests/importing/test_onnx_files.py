@@ -92,7 +92,7 @@ def test_fp16_and_grey(path):
 
 
 def test_esrgan_is_known_by_its_graph_and_in_our_export(path):
-    export(Esrgan(blocks=3).eval(), path)
+    export(Esrgan(blocks=4).eval(), path)
     export_onnx(open_model(path), 1, path.with_name("ours.onnx"))
     assert {open_model(each).context for each in path.parent.iterdir()} == {ESRGAN_CONTEXT}
 

@@ -7,8 +7,9 @@ from armcuda.networks.costs import receptive_radius
 from armcuda.networks.graph import Graph
 from armcuda.networks.nodes import Concat
 
-# ESRGAN reads 350 pixels around each, but its blocks add only a fifth of what they find.
-ESRGAN_CONTEXT = 32
+# ESRGAN reads 350 pixels around each. On the hardest picture tried, realesrgan-x4plus came within
+# 44 dB of its whole result with 16 of them, 50 dB with 32, 56 dB with 48 and 57 dB with 64.
+ESRGAN_CONTEXT = 48
 DENSE_BLOCK_LAYERS = 5
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from armcuda.networks.node_checks import MAX_WEIGHTS
+
 LONGEST_REASON = 300
 
 
@@ -23,6 +25,14 @@ def supported(holds: object, need: str) -> None:
 def intact(holds: object, complaint: str) -> None:
     if not holds:
         raise ValueError(complaint)
+
+
+def check_weight_count(count: int) -> None:
+    supported(count <= MAX_WEIGHTS, f"over {MAX_WEIGHTS:,} weights")
+
+
+def check_weight_bytes(size: int) -> None:
+    supported(size <= 4 * MAX_WEIGHTS, f"over {4 * MAX_WEIGHTS >> 20} MB of weights")
 
 
 def check_operations(used: Iterable[str], known: Iterable[str]) -> None:

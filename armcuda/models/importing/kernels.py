@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from armcuda.models.importing.errors import intact, supported
+from armcuda.models.importing.errors import check_weight_count, intact, supported
 from armcuda.networks.kernel_algebra import widened
-from armcuda.networks.node_checks import MAX_KERNEL, MAX_SCALE, MAX_WEIGHTS
+from armcuda.networks.node_checks import MAX_KERNEL, MAX_SCALE
 from armcuda.networks.program import Floats
 
 
@@ -24,7 +25,9 @@ class Filter(NamedTuple):
     def then(self, second: Filter) -> Filter:
         """This and a second convolution as one, where nothing is padded between them."""
         side = _checked_side(self.side + second.side - 1)
-        kernels = np.zeros((len(second.bias), self.kernels.shape[1], side, side), np.float32)
+        shape = (len(second.bias), self.kernels.shape[1], side, side)
+        check_weight_count(math.prod(shape))
+        kernels = np.zeros(shape, np.float32)
         for y, x in np.ndindex(second.side, second.side):
             share = np.tensordot(second.kernels[:, :, y, x], self.kernels, 1)
             kernels[:, :, y : y + self.side, x : x + self.side] += share
@@ -32,6 +35,8 @@ class Filter(NamedTuple):
 
     def plus(self, other: Filter) -> Filter:
         """The sum of two convolutions of one source. The other must be no larger."""
+        alike = self.kernels.shape[:2] == other.kernels.shape[:2]
+        intact(alike, "two branches of a layer differ in their channels")
         return Filter(self.kernels + widened(other.kernels, self.side), self.bias + other.bias)
 
 
@@ -54,6 +59,7 @@ def centred(kernels: Floats, pads: Sequence[int], dilation: Sequence[int]) -> tu
     supported(keeps_size, "a convolution whose padding changes the picture's shape")
     if kernels.shape[2:] == (side, side):
         return kernels, max(pads)
+    check_weight_count(len(kernels) * kernels.shape[1] * side**2)
     dense = np.zeros((*kernels.shape[:2], side, side), np.float32)
     dense[:, :, top : top + rows : dilation[0], left : left + columns : dilation[1]] = kernels
     return dense, max(pads)
@@ -72,7 +78,7 @@ def before_shuffle(kernels: Floats, stride: int, pads: Sequence[int]) -> Floats:
     )
     radius = -(-max(pads) // stride)
     side = _checked_side(2 * radius + 1)
-    supported(inputs * outputs * (side * stride) ** 2 <= MAX_WEIGHTS, "a layer of that size")
+    check_weight_count(inputs * outputs * (side * stride) ** 2)
     # With whole strides of padding, the taps are a grid of source pixels by sub-pixel positions.
     margins = [radius * stride - pad for pad in pads]
     grid = np.pad(kernels, [(0, 0), (0, 0), margins[::2], margins[1::2]])

@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 import ml_dtypes
 import numpy as np
 
-from armcuda.models.importing.errors import intact, supported
-from armcuda.models.importing.trace import LARGEST_WEIGHTS, Array
+from armcuda.models.importing.errors import check_weight_bytes, intact, supported
+from armcuda.models.importing.trace import Array
 
 MAGIC = "7767517"
 LARGEST_PARAM_FILE = 2**23
@@ -79,7 +79,7 @@ class Weights:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._left = file, os.fstat(file.fileno()).st_size
-        supported(self._left <= LARGEST_WEIGHTS, f"over {LARGEST_WEIGHTS >> 20} MB of weights")
+        check_weight_bytes(self._left)
 
     def plain(self, count: int) -> Array:
         return self._take("<f4", count)

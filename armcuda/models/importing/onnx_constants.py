@@ -11,11 +11,10 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from armcuda.models.importing.errors import intact, supported
 from armcuda.models.importing.trace import Array
-from armcuda.networks.node_checks import MAX_WEIGHTS
 
 FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 NUMBER_TYPES = (*FLOAT_TYPES, TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
-MOST_COMPUTED_NUMBERS = MAX_WEIGHTS // 4
+NUMBERS_FOR_SHAPES = 2**20
 
 
 class Attributes:
@@ -87,8 +86,8 @@ def slices(attributes: Attributes, rank: int, *bounds: Array | None) -> list[sli
 class Calculator:
     """Counts each result before making it, as a few bytes can ask for a tensor of any size."""
 
-    def __init__(self) -> None:
-        self._numbers_left = MOST_COMPUTED_NUMBERS
+    def __init__(self, file_size: int) -> None:
+        self._numbers_left = file_size + NUMBERS_FOR_SHAPES
 
     def constant(self, attributes: Attributes) -> Array:
         for name in ("value_float", "value_floats", "value_int", "value_ints"):
@@ -137,7 +136,7 @@ class Calculator:
 
     def _spend(self, count: int) -> None:
         self._numbers_left -= count
-        supported(self._numbers_left >= 0, f"over {MOST_COMPUTED_NUMBERS:,} computed constants")
+        supported(self._numbers_left >= 0, "computed constants far larger than its file")
 
 
 def _elementwise(function: Callable[..., Any]) -> Callable[..., Array]:

@@ -16,7 +16,13 @@ import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import GraphProto, ModelProto, NodeProto
 
-from armcuda.models.importing.errors import UnsupportedError, check_operations, intact, supported
+from armcuda.models.importing.errors import (
+    UnsupportedError,
+    check_operations,
+    check_weight_bytes,
+    intact,
+    supported,
+)
 from armcuda.models.importing.kernels import same_pads
 from armcuda.models.importing.onnx_constants import (
     CALCULATIONS,
@@ -31,7 +37,6 @@ from armcuda.models.importing.onnx_constants import (
     unsqueezed,
 )
 from armcuda.models.importing.trace import (
-    LARGEST_WEIGHTS,
     Arithmetic,
     Array,
     Network,
@@ -68,7 +73,7 @@ class Rearranged:
 
 
 def import_onnx(path: Path) -> Network:
-    supported(path.stat().st_size <= LARGEST_WEIGHTS, f"a file of over {LARGEST_WEIGHTS >> 20} MB")
+    check_weight_bytes(size := path.stat().st_size)
     try:
         model = ModelProto.FromString(path.read_bytes())
     except DecodeError as error:
@@ -79,7 +84,7 @@ def import_onnx(path: Path) -> Network:
     check_operations(map(_full_name, graph.node), {*CALCULATIONS, *OPERATIONS, *REARRANGEMENTS})
     supported(len(graph.output) == 1, "several outputs")
     opset = max(each.version for each in model.opset_import if each.domain in STANDARD_DOMAINS)
-    reader = _Reader(graph, opset)
+    reader = _Reader(graph, opset, Calculator(size))
     for node in graph.node:
         reader.follow(node)
     result = reader.settled(reader.values[graph.output[0].name])
@@ -88,7 +93,7 @@ def import_onnx(path: Path) -> Network:
 
 
 class _Reader:
-    def __init__(self, graph: GraphProto, opset: int) -> None:
+    def __init__(self, graph: GraphProto, opset: int, calculator: Calculator) -> None:
         self.values: dict[str, Any] = {each.name: tensor_array(each) for each in graph.initializer}
         inputs = [each for each in graph.input if each.name not in self.values]
         supported(len(inputs) == 1, "several inputs")
@@ -100,7 +105,7 @@ class _Reader:
         usual = (1, self._convolved_channels(graph), *STAND_IN_SIZE)
         shape = [size if size > 0 else other for size, other in zip(stated, usual, strict=True)]
         self._batch, self._size, self._opset = shape[0], shape[2:], opset
-        self.net, self._calculator = Trace(shape[1]), Calculator()
+        self.net, self._calculator = Trace(shape[1]), calculator
         self.values[inputs[0].name] = self.net.image
 
     def follow(self, node: NodeProto) -> None:

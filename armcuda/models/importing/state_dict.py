@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,11 +12,10 @@ import ml_dtypes  # noqa: F401  (gives numpy the bfloat16 that safetensors asks 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from armcuda.models.importing.errors import intact, supported
+from armcuda.models.importing.errors import check_weight_count, intact, supported
 from armcuda.models.importing.kernels import Filter
 from armcuda.models.importing.torch_file import is_tensor, opened_torch_file
 from armcuda.models.importing.trace import Array, Trace, Value
-from armcuda.networks.node_checks import MAX_WEIGHTS
 from armcuda.networks.program import Floats
 
 # Where trainers keep the network within a checkpoint. The averaged weights come before the raw.
@@ -45,7 +45,7 @@ class StateDict:
         self._unused.discard(key)
         array = self._read(self._stored[key])
         self._count += array.size
-        supported(self._count <= MAX_WEIGHTS, f"over {MAX_WEIGHTS:,} weights")
+        check_weight_count(self._count)
         return np.require(array, np.float32, ["C", "A"])
 
     def has_layer(self, name: str) -> bool:
@@ -88,8 +88,7 @@ def safetensors_state_dict(path: Path) -> Iterator[StateDict]:
         with safe_open(path, "numpy") as file:
 
             def read(key: str) -> Array:
-                count = np.prod(file.get_slice(key).get_shape())
-                supported(count <= MAX_WEIGHTS, f"over {MAX_WEIGHTS:,} weights")
+                check_weight_count(math.prod(file.get_slice(key).get_shape()))
                 return np.asarray(file.get_tensor(key))
 
             yield StateDict({key: key for key in file.keys()}, read)  # noqa: SIM118

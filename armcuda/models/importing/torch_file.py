@@ -16,9 +16,9 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 import ml_dtypes
 import numpy as np
 
-from armcuda.models.importing.errors import intact, supported
+from armcuda.models.importing.errors import check_weight_bytes, intact, supported
 from armcuda.models.importing.pickles import LARGEST_PICKLE, STORED, Call, read_pickle
-from armcuda.models.importing.trace import LARGEST_WEIGHTS, Array
+from armcuda.models.importing.trace import Array
 
 OLD_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 STORAGE_TYPES = {
@@ -39,7 +39,7 @@ class TorchFile:
     """`content` is what was saved, with a `Call` for each tensor, which `array` then reads."""
 
     def __init__(self, content: Any, read_storage: Callable[[str, int], bytes]) -> None:
-        self.content, self._read_storage, self._bytes_left = content, read_storage, LARGEST_WEIGHTS
+        self.content, self._read_storage, self._bytes_read = content, read_storage, 0
         self._storage = cache(self._counted_storage)
 
     def array(self, tensor: Call) -> Array:
@@ -60,8 +60,8 @@ class TorchFile:
         )
 
     def _counted_storage(self, key: str, size: int) -> bytes:
-        self._bytes_left -= size
-        supported(self._bytes_left >= 0, f"over {LARGEST_WEIGHTS >> 20} MB of weights")
+        self._bytes_read += size
+        check_weight_bytes(self._bytes_read)
         data = self._read_storage(key, size)
         intact(len(data) == size, "a tensor is cut short")
         return data

@@ -16,7 +16,7 @@ from typing import Any, Literal, assert_never
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from armcuda.models.importing.errors import UnsupportedError, intact, supported
+from armcuda.models.importing.errors import UnsupportedError, check_weight_count, intact, supported
 from armcuda.models.importing.kernels import Filter, before_shuffle, centred
 from armcuda.networks.graph import Graph
 from armcuda.networks.node_checks import (
@@ -24,7 +24,6 @@ from armcuda.networks.node_checks import (
     MAX_CHANNELS,
     MAX_NODES,
     MAX_SCALE,
-    MAX_WEIGHTS,
 )
 from armcuda.networks.nodes import (
     INPUT,
@@ -48,7 +47,6 @@ from armcuda.networks.program import Floats
 
 Array = NDArray[Any]
 Arithmetic = Literal["add", "subtract", "multiply", "divide", "maximum", "minimum"]
-LARGEST_WEIGHTS = 4 * MAX_WEIGHTS  # in bytes
 Network = tuple[Graph, dict[str, Floats]]
 
 
@@ -130,6 +128,7 @@ class Trace:
 
     def affine(self, source: Value, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> Value:
         scales, shifts = (_per_channel(each, source.channels) for each in (scale, shift))
+        self._count_weights(8 * len(scales + shifts))  # as large as Python keeps them
         if (scales, shifts) == ((1,), (0,)):
             return source
         return self._like(source, Affine(_unpadded(source), scales, shifts))
@@ -296,7 +295,7 @@ class Trace:
     def _count_weights(self, count: int) -> None:
         """A small file can use one tensor many times."""
         self._weight_count += count
-        supported(self._weight_count <= MAX_WEIGHTS, f"over {MAX_WEIGHTS:,} weights")
+        check_weight_count(self._weight_count)
 
     def _check_inputs(self, source: Value, inputs: int) -> None:
         fits = inputs == source.channels
