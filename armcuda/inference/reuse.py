@@ -10,7 +10,7 @@ from armcuda import _cpu
 from armcuda.inference.engine import UNCHANGED, ByPatch, Engine
 from armcuda.inference.images import Image, array_library, bits_of, device_of, empty_like, spread
 from armcuda.inference.planning import Branches
-from armcuda.inference.runner import Patches, Runner
+from armcuda.inference.runner import FAINT_REACH, Patches, Runner
 
 # Keeping a result costs a copy of it. That is paid for the first frames, and for so many after each
 # frame of which at least this share of the work could have been saved.
@@ -65,7 +65,7 @@ class Reuse:
         """Where a deep network's context is cut short, a patch depends on those made with it."""
         if not self._runner.cuts_context:
             return changed
-        ring = -(-self._runner.model.context // self._runner.model.patch)
+        ring = -(-FAINT_REACH // self._runner.model.patch)
         return np.asarray(spread(changed, ring, ring))
 
     def _copy_patches(self, source: Image, target: Image, patches: Patches) -> None:

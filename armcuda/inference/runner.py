@@ -29,6 +29,8 @@ from armcuda.inference.planning import Branches, Planner, Scores
 from armcuda.models.model import Model
 from armcuda.networks.costs import receptive_radius
 
+FAINT_REACH = 16  # pixels beyond its context in which ESRGAN still moves a result by a level
+
 Router = Callable[[Shape, Callable[[], Scores]], Route]
 Patches = NDArray[np.bool_]  # [rows, columns]
 
@@ -61,8 +63,8 @@ class Runner:
         radius = receptive_radius(model.graph)
         self.cuts_context = model.context < radius
         # How many input pixels beyond a patch its result depends on. Inside a region a deep
-        # network sees further than its context, but what lies beyond twice that hardly counts.
-        self.reach = max(min(radius, max(2 * model.context, 8)), INTERPOLATION_RADIUS)
+        # network sees further than its context, though ever more faintly.
+        self.reach = max(min(radius, model.context + FAINT_REACH), INTERPOLATION_RADIUS)
 
     def engine(self, image: Image) -> Engine:
         device = device_of(image.pixels)
