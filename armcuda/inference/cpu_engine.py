@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -32,13 +32,20 @@ def instruction_set() -> str:
 
 
 def default_threads() -> int:
-    loading = sys.modules.get("torch.utils.data")
-    if loading is not None and loading.get_worker_info() is not None:
+    # Another thread may be half way through importing it.
+    worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
+    if worker_info is not None and worker_info() is not None:
         return 1
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if asked.isdecimal() and int(asked) > 0:
         return int(asked)
-    return int(cpu_count())  # within the process's affinity and its container's quota
+    return _within_quota(len(os.sched_getaffinity(0)) if sys.platform == "linux" else None)
+
+
+@cache
+def _within_quota(_allowed_cores: int | None) -> int:
+    """Reading a container's quota takes as long as 1% of a video frame, so it is kept."""
+    return int(cpu_count())
 
 
 class WorkCount(NamedTuple):
