@@ -108,22 +108,21 @@ class CpuEngine:
     @cached_property
     def _for_bytes(self) -> _cpu.Engine:
         """The integer engine if it is close enough to fp32 on one fixed picture."""
-        if not self._may_use_integers:
+        if not (self._may_use_integers and _cpu.gains_from_integers(self._instruction_set)):
             return self._for_floats
         programs = self._model.programs(self._strength)
+        # The fp32 engine is gone before the other is made: a large model's takes 270 MB.
+        exact = self._probe(_cpu.Engine(programs, self._instruction_set, False))
         engine = _cpu.Engine(programs, self._instruction_set, True)
-        for branch, program in enumerate(programs, 1):
-            if engine.uses_integers(branch):
-                # Only for the probe: a large model's fp32 weights would triple its memory.
-                exact = self._probe(_cpu.Engine([program], self._instruction_set, False), 1)
-                error = np.mean(np.square(self._probe(engine, branch) - exact))
-                if not error <= 10 ** (-LEAST_INTEGER_PSNR / 10):
-                    return self._for_floats
-        return engine
+        errors = np.square(self._probe(engine) - exact).mean((1, 2, 3))
+        return engine if errors.max() <= 10 ** (-LEAST_INTEGER_PSNR / 10) else self._for_floats
 
-    def _probe(self, engine: _cpu.Engine, branch: int) -> NDArray[np.float32]:
+    def _probe(self, engine: _cpu.Engine) -> NDArray[np.float32]:
+        """Each width's result, before it is rounded to bytes."""
         side, threads = PROBE_SIDE * self._model.scale, self._threads or default_threads()
-        source, result = Image(probe_picture()), Image(np.empty((side, side, 3), np.float32))
-        plan = np.full((1, 1), branch, np.uint8)
-        engine.upscale(source.native(), result.native(), PROBE_SIDE, plan, threads)
-        return np.asarray(result.pixels)
+        source = Image(probe_picture())
+        results = np.empty((len(self._model.graph.widths), side, side, 3), np.float32)
+        for branch, result in enumerate(results, 1):
+            plan = np.full((1, 1), branch, np.uint8)
+            engine.upscale(source.native(), Image(result).native(), PROBE_SIDE, plan, threads)
+        return results

@@ -221,16 +221,29 @@ class Graph:
 
     def _check_parameters(self) -> None:
         shapes, widest = self.parameter_shapes(), len(self.widths)
-        weights = 0
         for value, node in enumerate(self.nodes, 1):
-            if isinstance(node, Conv):
-                weights += math.prod(self.weight_shape(node, widest)) * node.groups
-            elif isinstance(node, Activate) and node.centred:
+            if isinstance(node, Activate) and node.centred:
                 require(
                     shapes.get(f"{node.name}.bias") == (self.channel_count(value, widest),),
                     f"layer {node.name} is centred, which needs a bias and an activation",
                 )
-        require(weights <= MAX_WEIGHTS, f"its layers have over {MAX_WEIGHTS:,} weights")
+        require(
+            self._most_lowered_weights() <= MAX_WEIGHTS, f"it needs over {MAX_WEIGHTS:,} weights"
+        )
+
+    def _most_lowered_weights(self) -> int:
+        """Any operation may need an identity convolution, and a resize multiplies later kernels."""
+        weights, repeats = 0, [1]
+        for node, (_, channels) in zip(self.nodes, self.shapes[1:], strict=True):
+            repeat = max(repeats[operand] for operand in node.operands)
+            repeat *= node.factor if isinstance(node, Resize) else 1
+            if isinstance(node, Conv):
+                own = math.prod(self.weight_shape(node, len(self.widths))) * node.groups
+            else:
+                own = channels[-1] ** 2 * (25 if isinstance(node, Resize) else 1)
+            weights += own * repeat**2
+            repeats.append(1 if isinstance(node, Conv) else repeat)
+        return weights
 
 
 def _result_shape(node: Node, operands: list[Shape], where: str) -> Shape:

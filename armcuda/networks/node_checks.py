@@ -31,7 +31,7 @@ MAX_NODES = 8 * MAX_LAYERS
 MAX_CHANNELS = 4096
 MAX_CONCATENATED = 64
 MAX_KERNEL = 9
-MAX_WEIGHTS = 2**27  # over all layers, counting shared and grouped ones in full
+MAX_WEIGHTS = 2**27  # after lowering, counting shared and grouped layers in full
 LARGEST_FLOAT = 3.4e38
 
 

@@ -19,15 +19,21 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
-std::unique_ptr<Engine> make_engine(const py::sequence& objects, const std::string& instruction_set,
-                                    bool integers) {
-  const std::vector<Program> programs = to_programs(objects);
+const cpu::Kernels& kernels_named(const std::string& instruction_set) {
   for (const cpu::Kernels* kernels : cpu::usable_kernels()) {
-    if (instruction_set != kernels->name) continue;
-    return std::make_unique<Engine>(programs, *kernels,
-                                    integers && cpu::gains_from_integers(*kernels));
+    if (instruction_set == kernels->name) return *kernels;
   }
   throw std::invalid_argument("this processor does not run " + instruction_set);
+}
+
+bool gains_from_integers(const std::string& instruction_set) {
+  return cpu::gains_from_integers(kernels_named(instruction_set));
+}
+
+std::unique_ptr<Engine> make_engine(const py::sequence& objects, const std::string& instruction_set,
+                                    bool integers) {
+  require(!integers || gains_from_integers(instruction_set), "these kernels have no int16 here");
+  return std::make_unique<Engine>(to_programs(objects), kernels_named(instruction_set), integers);
 }
 
 std::pair<float, float> value_range(const Engine& engine, const NativeImage& image) {
@@ -115,6 +121,7 @@ std::vector<std::tuple<int, int, double>> switches(const std::vector<double>& wo
 PYBIND11_MODULE(_cpu, module) {
   module.def("instruction_sets", instruction_sets);
   bind_planes(module);
+  module.def("gains_from_integers", gains_from_integers);
   module.def("switches", switches);
   bind_pixels(module);
   py::class_<Engine>(module, "Engine", py::module_local())

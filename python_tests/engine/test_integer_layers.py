@@ -16,7 +16,7 @@ from armcuda.networks.builder import build_graph
 
 @pytest.fixture(scope="module", params=_cpu.instruction_sets())
 def isa(request):
-    if not _cpu.Engine(random_model().programs(), request.param, True).uses_integers(3):
+    if not _cpu.gains_from_integers(request.param):
         pytest.skip("int16 products do not pay with this instruction set on this processor")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ARMCUDA_ISA", request.param)

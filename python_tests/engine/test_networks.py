@@ -163,6 +163,17 @@ def test_a_wrong_operation_names_its_fault(step, cause):
         build_graph(backbone, [4], 2, "mine")
 
 
+def test_a_small_description_cannot_ask_for_huge_identity_kernels():
+    def backbone(net, width, scale):
+        x = net.conv(net.image, width, 1)
+        for _ in range(20):
+            x = net.sigmoid(x)
+        net.conv(x, 3, 1)
+
+    with pytest.raises(ValueError, match="weights"):
+        build_graph(backbone, [4096], 1, "wide")
+
+
 def test_arithmetic_on_values_is_that_of_their_pixels():
     def formula(x, y):
         return 1 - (x * y + x / 4 - y) * 0.5 + 2 * -y
