@@ -95,8 +95,9 @@ def edge_scores(image: Image, patch: int, operator: str) -> NDArray[np.int32]:
     unit = _unit_rgb(Image(image.pixels.detach().cpu(), image.bgr))[0]
     red, green, blue = (unit.clamp(0, 1).double() * 255 + 0.5).int()
     grey = (9798 * red + 19235 * green + 3735 * blue + 2**14) >> 15
-    (above, below), (left, right) = (_neighbours(size, patch) for size in grey.shape)
-    if operator == "laplacian":
+    mirrored = max(grey.shape) if operator == "seamless" else patch
+    (above, below), (left, right) = (_neighbours(size, mirrored) for size in grey.shape)
+    if operator in ("laplacian", "seamless"):
         vertical = grey[above] + grey[below]
         doubled = 2 * (2 * (vertical[:, left] + vertical[:, right]) - 8 * grey).abs().clamp(max=255)
     else:

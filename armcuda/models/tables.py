@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-OPERATORS = ("laplacian", "sobel", "prewitt")
+OPERATORS = ("laplacian", "sobel", "prewitt", "seamless")
 RULES = ("mse", "psnr")  # the first that a model has is its default
 PATCHES = tuple(range(8, 65, 8))
 MAX_BINS = 256

@@ -72,7 +72,7 @@ inline void require_branches(const Array<uint8_t>& branches, int count) {
 }
 
 inline EdgeOperator to_operator(int code) {
-  require(code >= 0 && code <= int(EdgeOperator::kPrewitt), "unknown edge operator");
+  require(code >= 0 && code <= int(EdgeOperator::kSeamless), "unknown edge operator");
   return EdgeOperator(code);
 }
 

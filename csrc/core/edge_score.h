@@ -8,7 +8,9 @@
 
 namespace armcuda {
 
-enum class EdgeOperator : int { kLaplacian, kSobel, kPrewitt };
+// The first three mirror a patch at its own border, as the ARM paper does, and so miss an edge that
+// lies on it. kSeamless is the Laplacian with the patch's real neighbours.
+enum class EdgeOperator : int { kLaplacian, kSobel, kPrewitt, kSeamless };
 
 constexpr int kMaxPatch = 64;
 constexpr int kMaxBins = 256;
@@ -28,11 +30,17 @@ ARMCUDA_INLINE int load_grey_level(const ImageView& image, int y, int x) {
 
 ARMCUDA_INLINE int saturated_magnitude(int value) { return least(value < 0 ? -value : value, 255); }
 
+// The pixel of a line that is read for place `index` of a patch, which may lie one beyond it.
+ARMCUDA_INLINE int scored_pixel(EdgeOperator op, int index, int first, int count, int size) {
+  return op == EdgeOperator::kSeamless ? reflected(first + index, size)
+                                       : first + reflected(index, count);
+}
+
 // Twice the edge strength at `row[0]`, so that an average of two magnitudes stays whole.
 template <typename Level>
 ARMCUDA_INLINE int doubled_edge(EdgeOperator op, const Level* above, const Level* row,
                                 const Level* below) {
-  if (op == EdgeOperator::kLaplacian) {
+  if (op == EdgeOperator::kLaplacian || op == EdgeOperator::kSeamless) {
     return 2 * saturated_magnitude(2 * (above[-1] + above[1] + below[-1] + below[1]) - 8 * row[0]);
   }
   const int middle = op == EdgeOperator::kSobel ? 2 : 1;

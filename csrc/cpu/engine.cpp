@@ -35,11 +35,8 @@ void Engine::edge_scores(const ImageView& image, int patch, EdgeOperator op, int
   const int64_t useful = int64_t(image.height) * image.width / kScoredPixelsPerThread;
   run_jobs(grid.rows(), int(std::min<int64_t>(threads, useful)), [&](int row) {
     for (int column = 0; column < grid.columns(); ++column) {
-      ImageView one = image;
-      one.data = image.at(row * patch, column * patch, 0);
-      one.height = std::min(patch, image.height - row * patch);
-      one.width = std::min(patch, image.width - column * patch);
-      scores[row * grid.columns() + column] = kernels_.score_patch(one, op);
+      scores[row * grid.columns() + column] =
+          kernels_.score_patch(image, row * patch, column * patch, patch, op);
     }
   });
 }

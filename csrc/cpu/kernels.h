@@ -104,7 +104,7 @@ struct Kernels {
   void (*stretch_row)(const ImageView&, int y, Span span, Interpolation, int scale, float* out,
                       int stride);
   void (*write_row)(const ResultRow&, const ImageView& target);
-  int (*score_patch)(const ImageView& patch, EdgeOperator);
+  int (*score_patch)(const ImageView&, int top, int left, int patch, EdgeOperator);
   void (*find_range)(const ImageView&, float* lowest_and_highest);
   // Runs independent multiply-adds, and returns how many.
   double (*saturate)(int rounds);

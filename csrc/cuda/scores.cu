@@ -24,8 +24,9 @@ __global__ void __launch_bounds__(kThreads)
     ImageView typed = image;
     typed.type = type;
     for (int index = threadIdx.x; index < (height + 2) * pitch; index += kThreads) {
-      const int y = reflected(index / pitch - 1, height), x = reflected(index % pitch - 1, width);
-      levels[index] = uint8_t(load_grey_level(typed, top + y, left + x));
+      const int y = scored_pixel(op, index / pitch - 1, top, height, image.height);
+      const int x = scored_pixel(op, index % pitch - 1, left, width, image.width);
+      levels[index] = uint8_t(load_grey_level(typed, y, x));
     }
   });
   __syncthreads();

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from cuda_targets import LAYERS
+from edge_twin import opencv_scores
 from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler
@@ -94,30 +95,13 @@ def test_branch_0_is_opencvs_bicubic_in_fp32(target, scale):
     assert largest_difference(result, expected.clip(0, 1)) < 1e-5
 
 
-def opencv_score(rgb, operator):
-    grey = cv2.cvtColor(np.ascontiguousarray(rgb), cv2.COLOR_RGB2GRAY)
-    if operator == "laplacian":
-        responses = [cv2.Laplacian(grey, cv2.CV_16S, ksize=3)] * 2
-    else:
-        kernel = np.outer([1, 2 if operator == "sobel" else 1, 1], [-1.0, 0, 1])
-        responses = [cv2.filter2D(grey, cv2.CV_16S, turned) for turned in (kernel, kernel.T)]
-    doubled = sum(int(cv2.convertScaleAbs(response).sum()) for response in responses)
-    return doubled * (SCORE_UNIT // 2) // grey.size
-
-
 @pytest.mark.parametrize("operator", OPERATORS)
 @pytest.mark.parametrize(
     ("patch", "size"), [(8, (17, 30)), (32, (33, 70)), (64, (66, 65)), (16, (1, 1))]
 )
 def test_scores_equal_opencvs(target, operator, patch, size):
     pixels = patchy_image(*size, patch)
-    expected = [
-        [
-            opencv_score(pixels[y : y + patch, x : x + patch], operator)
-            for x in range(0, size[1], patch)
-        ]
-        for y in range(0, size[0], patch)
-    ]
+    expected = np.floor(opencv_scores(pixels, patch, operator) * SCORE_UNIT + 1e-6).tolist()
     image = Image(torch.from_numpy(pixels).to(target.device))
     assert target.engine(small_model(2)).edge_scores(image, patch, operator).tolist() == expected
 
@@ -139,7 +123,8 @@ def test_every_type_gets_the_plan_that_torch_makes(target, dtype, channels):
 def test_dials_route_as_torch_does(target, dial, operator, ceilings):
     model = small_model(2, (2, 5, 9), patch=8, operator=operator)
     model = replace(
-        model, tables=replace(model.tables, high=160 if operator == "laplacian" else 60)
+        model,
+        tables=replace(model.tables, high=160 if operator in ("laplacian", "seamless") else 60),
     )
     pixels = as_type(patchy_image(27, 45, 8), torch.uint8)
     plain_torch = Upscaler(model, backend="torch")

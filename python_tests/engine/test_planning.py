@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from edge_twin import opencv_scores
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import patchy_image, random_model
@@ -25,21 +26,6 @@ sizes = {"height": st.integers(1, 150), "width": st.integers(1, 150), "seed": st
 MODELS = {
     name: random_model(name, 4, widths=(4, 8, 16), patch=16) for name in ("plain", "fsrcnn", "carn")
 }
-
-
-def opencv_scores(image, patch, operator):
-    def score(grey):
-        if operator == "laplacian":
-            return cv2.convertScaleAbs(cv2.Laplacian(grey, cv2.CV_16S, ksize=3)).mean()
-        kernel = np.outer([1, 2 if operator == "sobel" else 1, 1], [-1, 0, 1]).astype(np.float32)
-        edges = (cv2.filter2D(grey, cv2.CV_16S, each) for each in (kernel, kernel.T))
-        return np.mean([cv2.convertScaleAbs(each) for each in edges])
-
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.shape[2] == 3 else image[:, :, 0]
-    tops, lefts = (range(0, side, patch) for side in grey.shape)
-    return np.array(
-        [[score(grey[y : y + patch, x : x + patch].copy()) for x in lefts] for y in tops]
-    )
 
 
 @pytest.mark.parametrize("isa", _cpu.instruction_sets())
