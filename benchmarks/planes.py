@@ -4,6 +4,7 @@ import io
 import time
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,13 @@ import av
 import harness
 import numpy as np
 
-from armcuda import Upscaler
+from armcuda import Upscaler, _cpu
+from armcuda.inference.engine import patch_grid
+from armcuda.inference.images import Image
 from armcuda.inference.int8.engine import plane_kernels
+from armcuda.inference.int8.quantising import quantise
 from armcuda.inference.planes.layouts import samples
+from armcuda.models.catalogue import open_model
 
 Frames = list[av.VideoFrame]
 
@@ -113,18 +118,40 @@ def report_quality(truths: Frames, threads: int) -> None:
         print(f"    video's {name}: {rounded:.3f}, and {exact - rounded:+.3f} in fp32")
 
 
+def report_kernels(threads: int, rounds: int) -> None:
+    model = open_model("video", 2)
+    programs, shape = model.programs(), SMALL[::-1]
+    assert model.peaks is not None
+    networks = list(map(quantise, model.programs(keep_grey=True), model.peaks))
+    plane = Image(np.random.default_rng(0).integers(256, size=(*shape, 1), dtype=np.uint8))
+    out = Image(np.zeros((2 * shape[0], 2 * shape[1], 1), np.uint8))
+    widest = np.full(patch_grid(shape, model.patch), len(networks), np.uint8)
+    arguments = plane.native(), out.native(), model.patch, widest, threads
+    print("the widest branch alone")
+    for name, family, has_int8 in _cpu.plane_kernels():
+        if has_int8:
+            runners = {
+                "int8": partial(_cpu.Int8Engine(networks, 2, name).upscale, *arguments),
+                "fp32": partial(_cpu.Engine(programs, family, False).upscale, *arguments),
+            }
+            times = harness.time_in_turns(runners, 3 * rounds, settle=0)
+            print(f"  {name}: {times['int8']:.1f} ms, and {times['fp32']:.1f} in fp32")
+
+
 def main() -> None:
     parser = harness.common_options(__doc__)
     parser.add_argument("clips", nargs="*", type=Path, help="8-bit 4:2:0 videos")
     parser.add_argument("--frames", type=int, default=40, help="taken from the start of each")
-    parser.add_argument("--only", choices=("speed", "deadline", "quality"))
+    parser.add_argument("--only", choices=("kernels", "speed", "deadline", "quality"))
     parser.set_defaults(rounds=3)
     options = parser.parse_args()
     clips = options.clips or sorted((harness.DATA / "video").glob("*.mp4"))
     if not clips:
         parser.error("name at least one clip")
     print(f"{harness.processor()}, {plane_kernels().name}, {options.threads} threads")
-    for path in clips:
+    if options.only in (None, "kernels"):
+        report_kernels(options.threads, options.rounds)
+    for path in clips if options.only != "kernels" else []:
         print(path.name)
         with av.open(path) as container:
             truths = list(islice(container.decode(video=0), options.frames))
