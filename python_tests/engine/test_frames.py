@@ -166,7 +166,14 @@ def test_an_rgb_model_sees_the_frames_own_colours(matrix, full):
 
 
 @pytest.mark.parametrize(
-    "name, plain", [("rgba", "rgba"), ("bgr24", "rgb24"), ("gbrp", "rgb24"), ("rgb48be", "rgb48le")]
+    "name, plain",
+    [
+        ("rgba", "rgba"),
+        ("bgr24", "rgb24"),
+        ("gbrp", "rgb24"),
+        ("rgb48be", "rgb48le"),
+        ("rgba64le", "rgba64le"),
+    ],
 )
 def test_an_rgb_frame_gives_what_its_array_does(name, plain):
     frame = noisy_frame("yuva420p").reformat(format=name)

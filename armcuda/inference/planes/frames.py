@@ -109,7 +109,7 @@ def _blank_frames(like: av.VideoFrame, size: Size) -> Filters:
     pool, and fresh pages would cost more than the chroma does.
     """
     width, height = size
-    whole_chroma = f"{width + -width % 4}:{height + -height % 4}"
-    return Filters(
-        like, f"crop=1:1:0:0:exact=1,pad={whole_chroma},crop={width}:{height}:0:0:exact=1"
-    )
+    padding = f"pad={width + -width % 4}:{height + -height % 4}"  # it keeps to whole chroma samples
+    crops = "crop=1:1:0:0:exact=1", f"crop={width}:{height}:0:0:exact=1"
+    # The last filter does nothing, except after rgba64, which is padded in another format.
+    return Filters(like, crops[0], padding, crops[1], f"format={like.format.name}")
