@@ -37,13 +37,16 @@ def resize_kernels(channels: int, factor: int, mode: Literal["bilinear", "bicubi
     """For an interpolation, whose source must repeat its edge."""
     radius = RESIZE_RADII[mode]
     phases, offsets = np.ogrid[:factor, -radius : radius + 1]
-    d = np.abs((phases + 0.5) / factor - 0.5 - offsets)
+    weights = interpolation_weights(np.abs((phases + 0.5) / factor - 0.5 - offsets), mode)
+    return _by_phase(identity_kernels(channels), weights[:, :, None])
+
+
+def interpolation_weights(d: Floats, mode: Literal["bilinear", "bicubic"]) -> Floats:
+    """Of pixels at these distances. Bicubic is Keys's with a = -0.75, as in torch."""
     if mode == "bilinear":
-        weights = (1 - d).clip(0)
-    else:  # Keys's cubic with a = -0.75, as in torch
-        near, far = (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4)
-        weights = np.where(d <= 1, near, np.where(d < 2, far, 0))
-    return _by_phase(identity_kernels(channels), weights[:, :, None].astype(np.float32))
+        return np.asarray((1 - d).clip(0), np.float32)
+    near, far = (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4)
+    return np.where(d <= 1, near, np.where(d < 2, far, 0)).astype(np.float32)
 
 
 def identity_kernels(channels: int) -> Floats:

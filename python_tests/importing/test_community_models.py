@@ -1,20 +1,14 @@
-"""Real models, on a photograph of several blocks, against the runtimes that they were made for."""
+"""Real models, on a photograph wider than a block, against the runtimes that they were made for."""
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
-from ncnn_support import run_ncnn
+from agreement import expected_picture, run_ncnn, run_onnx_runtime
 from skimage import data
 from support import psnr, shared
 from torch_families import Fused, Span
 
 from armcuda import Upscaler
-
-
-def run_onnx_runtime(path, image):
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return session.run(None, {"input": image})[0]
 
 
 @torch.no_grad()
@@ -35,13 +29,12 @@ REFERENCES = {
 
 @pytest.mark.parametrize("name", REFERENCES)
 def test_it_agrees_and_enlarges(name):
-    path, picture = shared("models", name), data.astronaut()[80:147, 150:351]
-    image = np.ascontiguousarray(picture.transpose(2, 0, 1)[None] / np.float32(255))
-    expected = (REFERENCES[name](path, image)[0].transpose(1, 2, 0).clip(0, 1) * 255).round()
+    path, picture = shared("models", name), data.astronaut()[80:147, 100:401]
+    expected = expected_picture(REFERENCES[name], path, picture)
     result = Upscaler(path)(picture)
     assert psnr(result, expected) >= 60 and np.abs(result - expected).max() <= 2
     scale = len(result) // len(picture)
-    assert psnr(result.reshape(67, scale, 201, scale, 3).mean((1, 3)), picture) > 28
+    assert psnr(result.reshape(67, scale, 301, scale, 3).mean((1, 3)), picture) > 28
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """ncnn's files, against ncnn itself."""
 
+import numpy as np
 import pytest
-from ncnn_support import run_ncnn, write_ncnn
+from agreement import run_ncnn
 from torch_families import assert_runs_as, noise
 
 from armcuda.models.catalogue import open_model
@@ -60,6 +61,26 @@ def path(tmp_path):
     return tmp_path / "model.param"
 
 
+def write_ncnn(path, layers, arrays, storage="fp32"):
+    """`layers` lack their names, and read `in`. `arrays` are sizes, negative for kernels."""
+    lines = [line.replace(" ", f" n{n} ", 1) for n, line in enumerate(["Input 0 1 in", *layers])]
+    blobs = sum(int(line.split()[3]) for line in lines)
+    path.write_text("\n".join(["7767517", f"{len(lines)} {blobs}", *lines, ""]))
+    rng, data = np.random.default_rng(0), b""
+    for size in arrays:
+        if size > 0:
+            data += rng.uniform(0.4, 0.6, size).astype("<f4").tobytes()
+            continue
+        kernels = rng.normal(0, 0.04, max(-size, 256)).astype("<f4")
+        data += {
+            "fp32": bytes(4) + kernels[:-size].tobytes(),
+            "fp16": b"\x47\x6b\x30\x01" + kernels[:-size].astype("<f2").tobytes(),
+            "table": b"\x01\0\0\0" + kernels[:256].tobytes() + rng.bytes(-size),
+        }[storage]
+        data += bytes(-len(data) % 4)
+    path.with_suffix(".bin").write_bytes(data)
+
+
 def write_between(path, layers, arrays=(), storage="fp32"):
     write_ncnn(path, [FIRST, *layers, LAST], [-324, 12, *arrays, -324, 3], storage)
 
@@ -87,6 +108,20 @@ def test_an_unshuffled_input(path, mode):
     assert_runs_as(path, run_ncnn(path, noise()), noise())
 
 
+@pytest.mark.parametrize(("mode", "factor"), [(3, 0.5), (3, 0.75), (3, 0.25), (2, 0.5), (2, 0.75)])
+def test_a_result_that_is_reduced_at_the_end(path, mode, factor):
+    layers = [
+        "Split 1 2 in a b",
+        "Convolution 1 1 a c 0=48 1=3 4=1 6=1296",
+        "PixelShuffle 1 1 c d 0=4",
+        "Interp 1 1 b e 0=1 1=4.0 2=4.0",
+        "BinaryOp 2 1 d e f",
+        f"Interp 1 1 f out 0={mode} 1={factor} 2={factor}",
+    ]
+    write_ncnn(path, layers, [-1296])
+    assert_runs_as(path, run_ncnn(path, noise()), noise())
+
+
 def test_either_file_opens_it_however_an_editor_saved_the_text(path):
     write_between(path, *BETWEEN["PReLU"])
     expected, text = run_ncnn(path, noise()), path.read_text()
@@ -107,7 +142,7 @@ def test_either_file_opens_it_however_an_editor_saved_the_text(path):
         ("Convolution 1 1 a b 0=12 1=1 6=144 9=5", "Mish"),
         ("Convolution 1 1 a b 0=12 1=1 6=144 18=1.0", "Convolution with the setting 18=1.0"),
         ("Interp 1 1 a b 0=2 1=2.0 2=2.0 6=1", "aligned corners"),
-        ("Interp 1 1 a b 0=3 1=0.5 2=0.5", "resize by 0.5"),
+        ("Interp 1 1 a b 0=3 1=0.5 2=0.5", "bicubic resize by 0.5 x 0.5"),
         ("Convolution 1 1 a b 0=12 1=1 6=1440000000000", "fewer weights"),
         ("ReLU 1 1 a b", "more weights"),
     ],

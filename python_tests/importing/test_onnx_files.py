@@ -2,10 +2,10 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
 import torch.nn.functional as F
+from agreement import run_onnx_runtime
 from onnx import helper
 from random_graphs import random_graph, random_operations
 from support import largest_difference, random_model
@@ -26,7 +26,7 @@ from armcuda.export import OnnxNodes, export_onnx
 from armcuda.models.catalogue import open_model
 from armcuda.models.importing.context import ESRGAN_CONTEXT
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings("ignore")  # torch's exporter has many
 
 
 @pytest.fixture
@@ -60,7 +60,6 @@ def export(network, path, dynamic=True, opset=17, channels=3, dtype=torch.float3
     torch.onnx.export(network, example, path, dynamo=False, **options)
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 @pytest.mark.parametrize("dynamic", [True, False])
 @pytest.mark.parametrize(
     ("make", "opset"),
@@ -176,10 +175,7 @@ AS_ONNX_RUNTIME = {
 @pytest.mark.parametrize("case", AS_ONNX_RUNTIME)
 def test_operations_agree_with_onnx_runtime(path, case):
     write(path, AS_ONNX_RUNTIME[case])
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    assert_runs_as(path, session.run(None, {"image": noise()})[0], noise())
+    assert_runs_as(path, run_onnx_runtime(path, noise()), noise())
 
 
 REFUSED = {

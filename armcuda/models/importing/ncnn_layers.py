@@ -11,6 +11,7 @@ import numpy as np
 from armcuda.models.importing.errors import UnsupportedError, check_operations, intact, supported
 from armcuda.models.importing.kernels import same_pads
 from armcuda.models.importing.ncnn_file import Layer, Weights, read_layers
+from armcuda.models.importing.resizing import resized
 from armcuda.models.importing.trace import Arithmetic, Array, Network, Trace, Value, image_channels
 from armcuda.networks.nodes import Interpolation, Padding
 
@@ -146,7 +147,7 @@ class _Reader:
         factors = [layer.number(1, 1), layer.number(2, 1)]
         if layer.whole(5):
             factors = [float(sized_like[0].zoom / x.zoom)] * 2
-        return self.net.resize(x, factors, INTERPOLATIONS[layer.whole(0)])
+        return resized(self.net, x, factors, INTERPOLATIONS[layer.whole(0)])
 
     def pixel_shuffle(self, layer: Layer, x: Value) -> Value:
         return self.net.shuffle(x, layer.whole(0, 1), channels_last=bool(layer.whole(1)))

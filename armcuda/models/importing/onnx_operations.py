@@ -36,6 +36,7 @@ from armcuda.models.importing.onnx_constants import (
     tensor_array,
     unsqueezed,
 )
+from armcuda.models.importing.resizing import resized
 from armcuda.models.importing.trace import (
     Arithmetic,
     Array,
@@ -276,7 +277,7 @@ class _Reader:
             factors[axes] = attributes.take("scales", scales)
         supported((factors[:2] == 1).all(), "a Resize of the channels")
         mode = _interpolation(attributes, is_old, factors[2])
-        return self.net.resize(x, factors[2:].tolist(), mode)
+        return resized(self.net, x, factors[2:].tolist(), mode)
 
     def depth_to_space(self, attributes: Attributes, x: Value) -> Value:
         channels_last = attributes.take("mode", "DCR") == "DCR"

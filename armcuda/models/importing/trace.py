@@ -63,6 +63,7 @@ class Trace:
     def __init__(self, channels: int) -> None:
         supported(channels in (1, 3), f"an input of {channels} channels, not grey or RGB")
         self.image = Value(INPUT, channels)
+        self._values = [self.image]
         self._nodes: dict[int, Node] = {}
         self._filters: dict[int, Filter] = {}
         self._slopes: dict[int, Floats] = {}
@@ -218,19 +219,16 @@ class Trace:
             x = self.affine(x, *(each.repeat(area) for each in constants))
         return self.select(x, np.arange(x.channels).reshape(-1, area).T) if channels_last else x
 
-    def resize(self, source: Value, factors: Sequence[float], mode: Interpolation) -> Value:
-        """`factors` are those of the height and the width."""
-        factor = factors[0]
-        supported(
-            factor >= 1,
-            f"a resize by {factor:g}. Use the model's version without it, and ask for a scale",
-        )
-        whole = factor == factors[1] and factor in range(1, MAX_SCALE + 1)
-        supported(whole, f"a resize by {factors[1]:g} x {factor:g}, which is no whole factor")
+    def enlarge(self, source: Value, factor: int, mode: Interpolation) -> Value:
         if factor == 1:
             return source
-        node = Resize(_unpadded(source), int(factor), mode)
-        return self._append(node, source.channels, source.zoom * int(factor))
+        node = Resize(_unpadded(source), factor, mode)
+        return self._append(node, source.channels, source.zoom * factor)
+
+    def origin(self, value: Value) -> tuple[Node | None, list[Value]]:
+        """The node that makes a value, and what it reads. The image is its own source."""
+        node = self._nodes.get(value.index)
+        return node, [self._values[index] for index in node.operands] if node else [value]
 
     def scale_of(self, unshuffled: Value) -> int:
         """The factor of the shuffle that makes a picture of this value."""
@@ -315,7 +313,8 @@ class Trace:
         supported(channels <= MAX_CHANNELS, f"over {MAX_CHANNELS:,} channels")
         supported(zoom <= MAX_SCALE, f"a scale over {MAX_SCALE}")
         self._nodes[len(self._nodes) + 1] = node
-        return Value(len(self._nodes), channels, zoom)
+        self._values.append(Value(len(self._nodes), channels, zoom))
+        return self._values[-1]
 
 
 def image_channels(first_inputs: int) -> int:

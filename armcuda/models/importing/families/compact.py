@@ -26,5 +26,5 @@ def build(state: StateDict) -> Network:
         x = state.convolve(net, f"body.{index + 1}", net.prelu(x, state[f"body.{index}.weight"]))
         index += 2
     scale = net.scale_of(x)
-    skip = net.resize(net.image, (scale, scale), "nearest")
+    skip = net.enlarge(net.image, scale, "nearest")
     return net.finish(net.add(net.shuffle(x, scale), skip), "compact")

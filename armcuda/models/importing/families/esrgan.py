@@ -74,7 +74,7 @@ def build(state: StateDict) -> Network:
         if len(layer.bias) > x.channels:
             x = net.shuffle(net.convolve(x, *layer), math.isqrt(len(layer.bias) // x.channels))
         else:
-            x = net.convolve(net.resize(x, (2, 2), "nearest"), *layer)
+            x = net.convolve(net.enlarge(x, 2, "nearest"), *layer)
         x = net.activate(x, "leaky", SLOPE)
     x = net.activate(net.convolve(x, *refining), "leaky", SLOPE)
     return net.finish(net.convolve(x, *last), "esrgan")
