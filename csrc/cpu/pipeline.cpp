@@ -46,7 +46,8 @@ class Pipeline {
     TaskRunner runner(work_, store_);
     std::vector<Span> spans;
     std::unique_lock lock(mutex_);
-    for (++threads_; !schedule_.all_begun() && !failed_;) {
+    const int thread = threads_++;
+    while (!schedule_.all_begun() && !failed_) {
       const std::optional<Task> task = schedule_.begin_task(threads_);
       if (!task) {
         progressed_.wait(lock);
@@ -54,28 +55,28 @@ class Pipeline {
       }
       work_.find_spans(*task, spans);
       if (!spans.empty()) {
-        allocate_rows(*task);
+        allocate_rows(*task, thread);
         lock.unlock();
         runner.run(*task, spans);
         lock.lock();
       }
       schedule_.end_task(*task);
-      release_rows(work_.program.layers[task->layer]);
+      release_rows(work_.program.layers[task->layer], thread);
       progressed_.notify_all();
     }
   }
 
-  void allocate_rows(const Task& task) {
+  void allocate_rows(const Task& task, int thread) {
     const PackedLayer& layer = work_.program.layers[task.layer];
     if (layer.readers.empty()) return;
     const Span lines = work_.lines_of(task);
-    store_.allocate(task.layer, {lines.begin * layer.upscale, lines.end * layer.upscale});
+    store_.allocate(task.layer, {lines.begin * layer.upscale, lines.end * layer.upscale}, thread);
   }
 
-  void release_rows(const PackedLayer& reader) {
+  void release_rows(const PackedLayer& reader, int thread) {
     for (const auto* values : {&reader.sources, &reader.pointwise_operands}) {
       for (const int value : *values)
-        store_.release_above(value, schedule_.first_row_in_use(value));
+        store_.release_above(value, schedule_.first_row_in_use(value), thread);
     }
   }
 

@@ -21,21 +21,22 @@ RowStore::RowStore(const PackedProgram& program, const Schedule& schedule, int l
   std::fill_n(zeros_, longest_block_, 0.0f);
 }
 
-void RowStore::allocate(int value, Span lines) {
+void RowStore::allocate(int value, Span lines, int thread) {
   Rows& rows = values_[value];
+  std::vector<SpareRow>& spare = *rows.spare;
+  const size_t size = size_t(rows.block_stride) * program_.layers[value].blocks;
   for (int y = lines.begin; y < lines.end; ++y) {
-    if (rows.spare->empty()) {
-      rows.spare->push_back(
-          scratch_.take(size_t(rows.block_stride) * program_.layers[value].blocks));
-    }
-    rows.rows[y - rows.first] = rows.spare->back();
-    rows.spare->pop_back();
+    if (spare.empty()) spare.push_back({scratch_.take(size), thread});
+    const auto own = std::find_if(spare.rbegin(), spare.rend(), [&](auto row) { return row.thread == thread; });
+    const auto chosen = own == spare.rend() ? spare.begin() : own.base() - 1;
+    rows.rows[y - rows.first] = chosen->floats;
+    spare.erase(chosen);
   }
 }
 
-void RowStore::release_above(int value, int y) {
+void RowStore::release_above(int value, int y, int thread) {
   for (Rows& rows = values_[value]; rows.first_kept < y; ++rows.first_kept) {
-    if (float* row = rows.at(rows.first_kept)) rows.spare->push_back(row);
+    if (float* row = rows.at(rows.first_kept)) rows.spare->push_back({row, thread});
   }
 }
 

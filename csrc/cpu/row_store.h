@@ -12,6 +12,11 @@ namespace armcuda::cpu {
 
 class RowStore {
  public:
+  struct SpareRow {
+    float* floats;
+    int thread;  // that read it last, and may still have it in its cache
+  };
+
   // A row is [block][x][lane].
   struct Rows {
     int origin;        // the x of a row's first pixel
@@ -19,7 +24,7 @@ class RowStore {
     int first;         // the y of `rows[0]`
     int first_kept;
     std::vector<float*> rows;
-    std::vector<float*>* spare;  // shared by values of one size; the last freed is still cached
+    std::vector<SpareRow>* spare;  // shared by values of one size
 
     // Null where the row is all zeros.
     float* at(int y) const {
@@ -36,14 +41,14 @@ class RowStore {
   const float* zeros() const { return zeros_; }
   int longest_block() const { return longest_block_; }
 
-  void allocate(int value, Span lines);
-  void release_above(int value, int y);
+  void allocate(int value, Span lines, int thread);
+  void release_above(int value, int y, int thread);
 
  private:
   const PackedProgram& program_;
   Scratch scratch_{Scratch::kRows};
   std::vector<Rows> values_;
-  std::map<int, std::vector<float*>> spare_by_size_;
+  std::map<int, std::vector<SpareRow>> spare_by_size_;
   int longest_block_ = 0;
   float* zeros_;
 };
