@@ -21,6 +21,8 @@ DEFAULT_MODELS = {
     Content.YUV_VIDEO: "video",
 }
 CLEANING_MODEL = "restore"  # whatever the content, scale 1 asks for cleaning
+# The most that any of these has: one `branch=` must serve files that get different models.
+DEFAULT_BRANCHES = 4
 
 
 def after_a_pass(content: Content) -> Content:

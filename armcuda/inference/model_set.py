@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from armcuda.inference.chain import Chain
-from armcuda.inference.defaults import CLEANING_MODEL, DEFAULT_MODELS, Content, after_a_pass
+from armcuda.inference.defaults import (
+    CLEANING_MODEL,
+    DEFAULT_BRANCHES,
+    DEFAULT_MODELS,
+    Content,
+    after_a_pass,
+)
 from armcuda.inference.dial import checked_strength
 from armcuda.inference.placement import Placement
 from armcuda.inference.runner import Runner
@@ -91,4 +97,5 @@ class ModelSet:
         return self._runners[name, scale]
 
     def _new_runner(self, model: Model) -> Runner:
-        return Runner(model, self.placement, self._rule, self._strength)
+        most_branches = DEFAULT_BRANCHES if self._chosen is None else 0
+        return Runner(model, self.placement, self._rule, self._strength, most_branches)

@@ -49,7 +49,9 @@ def switches(costs: Sequence[float], quality: NDArray[np.float64]) -> list[Switc
 
 
 class Planner:
-    def __init__(self, model: Model, rule: str | None = None) -> None:
+    """`most_branches` lets `branch=` go beyond this model's widest, which then serves for it."""
+
+    def __init__(self, model: Model, rule: str | None = None, most_branches: int = 0) -> None:
         if rule is not None and rule not in RULES:
             raise ValueError(f"rule must be one of {RULES}, not {rule!r}")
         if rule and model.tables and rule not in model.tables.quality:
@@ -57,6 +59,7 @@ class Planner:
                 f"this model has no {rule} table: leave rule out, or run `armcuda calibrate`"
             )
         self._model, self.patch = model, model.patch
+        self._most_branches = max(most_branches, model.graph.branches)
         self.rule = rule or (model.tables.default_rule if model.tables else RULES[0])
         layer_costs = map(self._layer_costs, range(1, model.graph.branches))
         self._native = _cpu.Planner([[], *layer_costs], model.graph.fold)
@@ -75,12 +78,12 @@ class Planner:
     def route(self, dial: Dial, shape: Shape, scores: Callable[[], Scores]) -> Route:
         """Asks for the scores only if the host needs them."""
         if dial.branch is not None:
-            count = self._model.graph.branches
-            if not -count <= dial.branch < count:
+            most, count = self._most_branches, self._model.graph.branches
+            if not -most <= dial.branch < most:
                 raise ValueError(
-                    f"branch must be 0 to {count - 1}, or -1 for the widest, not {dial.branch}"
+                    f"branch must be 0 to {most - 1}, or -1 for the widest, not {dial.branch}"
                 )
-            return OneBranch(int(dial.branch) % count)
+            return OneBranch(min(max(int(dial.branch), -count), count - 1) % count)
         if dial.budget is not None:
             return ByPatch(self.spend(scores(), shape, dial.budget))
         if dial.eta is not None and 0 < dial.eta < math.inf and self._model.tables is None:

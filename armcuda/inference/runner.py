@@ -55,10 +55,15 @@ class Runner:
     """A model, its planner, and its engine for each device that has been used."""
 
     def __init__(
-        self, model: Model, placement: Placement, rule: str | None, strength: float
+        self,
+        model: Model,
+        placement: Placement,
+        rule: str | None,
+        strength: float,
+        most_branches: int = 0,
     ) -> None:
         self.model, self.placement, self.strength = model, placement, strength
-        self.planner = Planner(model, rule)
+        self.planner = Planner(model, rule, most_branches)
         self.engines: dict[str, Engine] = {}
         radius = receptive_radius(model.graph)
         self.cuts_context = model.context < radius

@@ -14,10 +14,12 @@ from support import patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
 from armcuda.inference.cpu_engine import CpuEngine
+from armcuda.inference.defaults import DEFAULT_BRANCHES, DEFAULT_MODELS
 from armcuda.inference.engine import UNCHANGED
 from armcuda.inference.images import Image
 from armcuda.inference.planning import Planner, switches
 from armcuda.inference.torch_engine import edge_scores as torch_edge_scores
+from armcuda.models.catalogue import open_model
 from armcuda.models.tables import OPERATORS, SCORE_UNIT
 from armcuda.networks.costs import halos, layer_multiply_adds, multiply_adds
 
@@ -189,3 +191,18 @@ def test_each_image_of_a_batch_is_planned_alone_and_alike_on_every_engine(dial):
         assert np.array_equal(plan.branches[index], alone.branches)
         assert plan.cost[index] == alone.cost
         assert torch.equal(upscaler(images, **dial)[index], upscaler(image, **dial))
+
+
+def test_one_branch_serves_every_default_model_but_not_a_named_one():
+    assert (
+        max(open_model(name).graph.branches for name in DEFAULT_MODELS.values()) == DEFAULT_BRANCHES
+    )
+    image = patchy_image(9, 9)
+    assert (
+        Upscaler(scale=1).plan(image, branch=3).branches
+        == Upscaler("restore").model.graph.branches - 1
+    )
+    with pytest.raises(ValueError, match="branch must be 0 to 3"):
+        Upscaler(scale=1).plan(image, branch=4)
+    with pytest.raises(ValueError, match="branch must be 0 to 2"):
+        Upscaler("restore").plan(image, branch=3)
