@@ -48,6 +48,9 @@ struct Panel {
   int first_block, blocks, depth;
   const Tap* taps;       // [depth]
   const float* weights;  // [Winograd point][depth][blocks][lane]; or as many pairs of int16
+  int halves = 0;        // for `multiply_pairs`, how many halves of the one block hold outputs
+
+  ARMCUDA_INLINE int vectors() const { return halves ? halves : blocks; }  // of weights, for a tap
 };
 
 struct LayerKernel {

@@ -19,7 +19,7 @@ constexpr int kFewestSparseOutputs = 48;
 
 // What int16 costs, in vector operations for one product's inputs: to measure and round each input
 // block, to sum its lanes, and to turn each output block's sums into floats.
-constexpr int kRoundingCost = 5, kMeasuringCost = 4, kConversionCost = 2;
+constexpr int kRoundingCost = 5, kMeasuringCost = 7, kConversionCost = 2;
 
 enum class Method {
   kFromRgb,
@@ -152,7 +152,7 @@ class LayerPacker {
   double estimate_work() const {
     constexpr double kTransformOperations = 10;  // for one vector of one pixel
     double products = 0;
-    for (const Panel& panel : layer_.panels) products += double(panel.depth) * panel.blocks;
+    for (const Panel& panel : layer_.panels) products += double(panel.depth) * panel.vectors();
     if (!winograd_) return products * (method_ == Method::kToRgb ? 3 : 1) + output_blocks_;
     return products * points_ / (kTile * kTile) +
            kTransformOperations * (layer_.kernel.input_blocks + output_blocks_);
@@ -160,11 +160,14 @@ class LayerPacker {
 
   void add_panels() {
     for (int first = 0, end; first < output_blocks_; first = end) {
-      const std::vector<int> used = taps_used(first);
-      for (end = first + 1; end < output_blocks_ && taps_used(end) == used;) ++end;
+      const std::vector<int> used = taps_used(first, integers_);
+      for (end = first + 1; end < output_blocks_ && taps_used(end, integers_) == used;) ++end;
       for (int block = first, count; block < end; block += count) {
         count = divide_up(end - block, divide_up(end - block, widest_panel(end - first)));
-        add_panel(block, count, used);
+        const bool paired = count == 1 && lanes_ == kMaxLanes &&
+                            (method_ == Method::kWinograd || method_ == Method::kDirect);
+        add_panel(block, count, paired ? taps_used(block, true) : used);
+        if (paired) interleave_pairs(layer_.panels.back(), layer_.taps.back());
       }
     }
   }
@@ -217,10 +220,10 @@ class LayerPacker {
   }
 
   // The taps that have a weight in the block, as `slot * area + position`. For Winograd, position
-  // 0 stands for all. Integer products take slots in pairs.
-  std::vector<int> taps_used(int block) const {
+  // 0 stands for all.
+  std::vector<int> taps_used(int block, bool in_pairs) const {
     if (method_ == Method::kFromRgb) return {0, area_, 2 * area_};
-    const int slots_together = integers_ ? 2 : 1, positions_together = winograd_ ? area_ : 1;
+    const int slots_together = in_pairs ? 2 : 1, positions_together = winograd_ ? area_ : 1;
     const auto has_weight = [&](int first_slot, int first_position) {
       for (int index = 0; index < lanes_ * slots_together; ++index) {
         const int output = output_at(block * lanes_ + index % lanes_);
@@ -262,6 +265,19 @@ class LayerPacker {
       if (winograd_) transform_kernels(transform, kernels, packed + index * width, depth * width);
     }
     layer_.panels.push_back({first_block, blocks, depth, taps.data(), packed});
+  }
+
+  // For `multiply_pairs`: a tap becomes two neighbouring inputs, and its weights [output][input].
+  void interleave_pairs(Panel& panel, std::vector<Tap>& taps) {
+    panel.halves = output_at(panel.first_block * lanes_ + lanes_ / 2) < 0 ? 1 : 2;
+    panel.depth /= 2;
+    const int width = panel.halves * lanes_, rows = points_ * panel.depth;
+    float* const packed = layer_.allocate(size_t(rows) * width);
+    for (int index = 0; index < rows * width; ++index) {
+      packed[index] = panel.weights[(index / width * 2 + index % 2) * lanes_ + index % width / 2];
+    }
+    panel.weights = packed;
+    for (int pair = 0; pair < panel.depth; ++pair) taps[pair] = taps[2 * pair];
   }
 
   void transform_kernels(const std::vector<std::vector<double>>& transform,

@@ -18,7 +18,7 @@ double weight_bytes(const std::vector<PackedLayer>& layers, int lanes) {
   for (const PackedLayer& layer : layers) {
     const int side = layer.granule > 1 ? kTile + layer.kernel.side - 1 : 1;
     for (const Panel& panel : layer.panels)
-      vectors += double(side * side) * panel.depth * panel.blocks;
+      vectors += double(side * side) * panel.depth * panel.vectors();
   }
   return vectors * lanes * sizeof(float);
 }

@@ -27,7 +27,8 @@ void RowStore::allocate(int value, Span lines, int thread) {
   const size_t size = size_t(rows.block_stride) * program_.layers[value].blocks;
   for (int y = lines.begin; y < lines.end; ++y) {
     if (spare.empty()) spare.push_back({scratch_.take(size), thread});
-    const auto own = std::find_if(spare.rbegin(), spare.rend(), [&](auto row) { return row.thread == thread; });
+    const auto own =
+        std::find_if(spare.rbegin(), spare.rend(), [&](auto row) { return row.thread == thread; });
     const auto chosen = own == spare.rend() ? spare.begin() : own.base() - 1;
     rows.rows[y - rows.first] = chosen->floats;
     spare.erase(chosen);

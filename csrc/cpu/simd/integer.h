@@ -115,7 +115,7 @@ inline void convolve_integer_tiles(const LayerKernel& layer, const Band& band, c
     point_at_rounded(band, *panel, space.rounded);
     multiply<true>({band.tap_pointers, panel->depth, panel->weights, space.sums, 0, 36,
                     space.point_step, space.steps},
-                   tiles, panel->blocks);
+                   tiles, *panel);
     finish_tiles<6, true>(layer, band, *panel, tile_x, tiles, space.sums);
   }
 }
@@ -152,7 +152,7 @@ void convolve_integer_pixels(const LayerKernel& layer, const Band& band) {
         }
         multiply<true>(
             {band.tap_pointers, panel->depth, panel->weights, space.sums, 0, 1, 0, space.steps},
-            count, panel->blocks);
+            count, *panel);
         finish_pixels(layer, band, *panel, x, count);
       }
     }

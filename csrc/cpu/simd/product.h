@@ -111,6 +111,39 @@ void multiply(const Product& given) {
   }
 }
 
+// For a panel of one block, where each multiply-add would need a load of its own. Two inputs are
+// broadcast together, to lanes that are [output][input], and neighbouring lanes are added at the
+// end.
+template <int kPositions, int kHalves>
+void multiply_pairs(const Product& given) {
+  using Doubles = double __attribute__((vector_size(sizeof(Floats))));
+  const Product product = given;
+  const float* weights = product.weights;
+  for (int point = 0; point < product.points; ++point) {
+    const ptrdiff_t shift = product.shift + point * kPointStep;
+    Floats sums[kPositions][2];
+    ARMCUDA_UNROLL for (auto& sum : sums) sum[0] = sum[1] = Floats{};
+    int tap = 0;
+    do {
+      const float* const inputs = product.taps[tap] + shift;
+      const Floats low = load(weights), high = load(weights + (kHalves - 1) * kLanes);
+      ARMCUDA_UNROLL for (int position = 0; position < kPositions; ++position) {
+        double pair;
+        __builtin_memcpy(&pair, inputs + position * kLanes, sizeof pair);
+        const Floats input = Floats(pair - Doubles{});
+        sums[position][0] += input * low;
+        if (kHalves == 2) sums[position][1] += input * high;
+      }
+      weights += kHalves * kLanes;
+    } while (++tap < product.depth);
+    ARMCUDA_UNROLL for (int position = 0; position < kPositions; ++position) {
+      store(product.sums + point * kPointStep + position * kLanes,
+            add_pairs(sums[position][0], sums[position][1],
+                      std::make_integer_sequence<int, kLanes>()));
+    }
+  }
+}
+
 using Multiply = void (*)(const Product&);
 
 template <bool kIntegers, int... kIndex>
@@ -123,10 +156,22 @@ ARMCUDA_INLINE Multiply pick_multiply(int index, std::integer_sequence<int, kInd
   return kTable[index];
 }
 
+template <int... kIndex>
+ARMCUDA_INLINE Multiply pick_multiply_pairs(int index, std::integer_sequence<int, kIndex...>) {
+  static constexpr Multiply kTable[] = {multiply_pairs<kIndex / 2 + 1, kIndex % 2 + 1>...};
+  return kTable[index];
+}
+
 template <bool kIntegers = false>
-ARMCUDA_INLINE void multiply(const Product& product, int positions, int blocks) {
+ARMCUDA_INLINE void multiply(const Product& product, int positions, const Panel& panel) {
+  if constexpr (!kIntegers && kLanes == kMaxLanes) {
+    if (panel.halves) {
+      return pick_multiply_pairs(2 * (positions - 1) + panel.halves - 1,
+                                 std::make_integer_sequence<int, 2 * kMaxPositions>())(product);
+    }
+  }
   pick_multiply<kIntegers>(
-      (blocks - 1) * kMaxPositions + positions - 1,
+      (panel.blocks - 1) * kMaxPositions + positions - 1,
       std::make_integer_sequence<int, kWidestPanel * kMaxPositions>())(product);
 }
 

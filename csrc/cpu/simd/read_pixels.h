@@ -9,14 +9,13 @@ namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 inline void load_row(const ImageView& source, int y, Span span, const float* mean, float* out) {
   const ImageView image = source;
   const int64_t channel_stride = image.channels == 1 ? 0 : image.channel_stride;
-  const float red = mean[0], green = mean[1], blue = mean[2];
+  const Floats means = {mean[0], mean[1], mean[2]};
   with_sample_type(image.type, [&](auto type) {
     for (int x = span.begin; x < span.end; ++x, out += kLanes) {
       const char* pixel = image.at(y, x, 0);
-      store(out, Floats{});
-      out[0] = load_sample(pixel, type()) - red;
-      out[1] = load_sample(pixel + channel_stride, type()) - green;
-      out[2] = load_sample(pixel + 2 * channel_stride, type()) - blue;
+      store(out, Floats{load_sample(pixel, type()), load_sample(pixel + channel_stride, type()),
+                        load_sample(pixel + 2 * channel_stride, type())} -
+                     means);
     }
   });
 }

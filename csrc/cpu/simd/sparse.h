@@ -6,14 +6,12 @@
 
 namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
-constexpr int kSparsePixels = positions_for(kWidestPanel);
-
 // Lists the taps that are not zero at every one of the pixels from `x`, and returns how many.
 ARMCUDA_INLINE int choose_taps(const LayerKernel& layer, const Band& band, int x, int32_t* any_bits,
                                int32_t* chosen) {
   for (int block = 0; block < layer.input_blocks; ++block) {
     Ints bits = {};
-    ARMCUDA_UNROLL for (int pixel = 0; pixel < kSparsePixels; ++pixel) {
+    ARMCUDA_UNROLL for (int pixel = 0; pixel < kWidePixels; ++pixel) {
       bits |= Ints(load(band.inputs[block] + (x + pixel) * kLanes));
     }
     const Ints live = bits != 0;
@@ -31,7 +29,7 @@ ARMCUDA_INLINE int choose_taps(const LayerKernel& layer, const Band& band, int x
 template <int kBlocks>
 void multiply_chosen(const Band& band, const Panel& panel, int x, const int32_t* chosen,
                      int count) {
-  Floats sums[kSparsePixels][kBlocks] = {};
+  Floats sums[kWidePixels][kBlocks] = {};
   for (int index = 0; index < count; ++index) {
     const ptrdiff_t tap = chosen[index];
     accumulate(sums, band.tap_pointers[tap] + x * kLanes, panel.weights + tap * kBlocks * kLanes);
@@ -45,18 +43,18 @@ inline void convolve_sparse(const LayerKernel& layer, const Band& band) {
       multiply_chosen<1>, multiply_chosen<2>, multiply_chosen<3>, multiply_chosen<kWidestPanel>};
   int32_t any_bits[kMaxSparseSlots], chosen[kMaxSparseSlots];
   for (int index = 0; index < band.span_count; ++index) {
-    if (band.spans[index].end - band.spans[index].begin < kSparsePixels) {
+    if (band.spans[index].end - band.spans[index].begin < kWidePixels) {
       return convolve_direct(layer, band);
     }
   }
   point_at_taps(layer, band, layer.panels[0]);
   for (const Span* span = band.spans; span < band.spans + band.span_count; ++span) {
-    for (int next = span->begin; next < span->end; next += kSparsePixels) {
-      const int x = least(next, span->end - kSparsePixels);
+    for (int next = span->begin; next < span->end; next += kWidePixels) {
+      const int x = least(next, span->end - kWidePixels);
       const int count = choose_taps(layer, band, x, any_bits, chosen);
       for (const Panel* panel = layer.panels; panel < layer.panels + layer.panel_count; ++panel) {
         kMultiply[panel->blocks - 1](band, *panel, x, chosen, count);
-        finish_pixels(layer, band, *panel, x, kSparsePixels);
+        finish_pixels(layer, band, *panel, x, kWidePixels);
       }
     }
   }

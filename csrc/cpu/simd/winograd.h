@@ -138,7 +138,7 @@ void convolve_tiles(const LayerKernel& layer, const Band& band, const int* tile_
       band.tap_pointers[index] = points + tap.slot / kLanes * kBlockStep + tap.slot % kLanes;
     }
     multiply({band.tap_pointers, panel->depth, panel->weights, sums, 0, kPoints * kPoints}, tiles,
-             panel->blocks);
+             *panel);
     finish_tiles<kPoints, false>(layer, band, *panel, tile_x, tiles, sums);
   }
 }
