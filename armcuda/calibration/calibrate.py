@@ -20,6 +20,7 @@ from armcuda.inference.int8.peaks import with_peaks
 from armcuda.models.model import Model
 from armcuda.models.tables import RULES
 
+DEFAULT_LOSS = 0.03  # dB that the default eta may give up
 WINDOW = 192  # input pixels: many small draws see more kinds of damage than a few whole pictures
 DRAWN_INPUTS, DRAWN_SIDE = 64, 48
 
@@ -60,9 +61,10 @@ def calibrate(
     model = replace(
         model, context=context, tables=tables, training=model.training | {"calibration": record}
     )
-    # On screens and beside black bars, a patch that scores as flat often holds one hard edge.
-    cleans = inputs.damage == "video" or (inputs.damaged and target != "truth")
-    etas = {rule: default_eta(model, rule, surveyed, cleans) for rule in RULES}
+    # A flat patch's blocks weigh little in PSNR, but they show beside a patch that is cleaned
+    # better. So a model that cleans for looks gives up nothing by default.
+    loss = 0 if inputs.damaged and target != "truth" else DEFAULT_LOSS
+    etas = {rule: default_eta(model, rule, surveyed, loss) for rule in RULES}
     return replace(model, tables=replace(tables, default_eta=etas)), surveyed
 
 

@@ -17,8 +17,6 @@ from armcuda.inference.planning import Branches, Planner, Scores, switches
 from armcuda.models.model import UNCALIBRATED_PATCH, Model
 from armcuda.models.tables import MAX_BINS, RULES, SCORE_UNIT, Tables
 
-DEFAULT_LOSS = 0.03  # dB that the default eta may give up
-CLEANING_LOSS = 0.005
 # What rounding to 8 bits adds anyway. One exact patch would make its bin's mean PSNR infinite.
 LEAST_ERROR = 1 / 12
 SOLID_BIN = 8  # patches
@@ -97,22 +95,12 @@ def outcome_of_plans(
     return float(np.mean(costs)), float(np.mean(psnr))
 
 
-def default_eta(model: Model, rule: str, surveyed: Survey, cleans: bool = False) -> float:
-    """The cheapest `eta` that gives up next to nothing.
-
-    cleans: the model removes damage. A flat patch's blocks weigh little in PSNR, but they show
-    beside a patch that has been cleaned, so then no patch is left to interpolation.
-    """
-    tables = model.tables
-    assert tables is not None
+def default_eta(model: Model, rule: str, surveyed: Survey, loss: float) -> float:
+    """The cheapest `eta` that gives up at most `loss` dB."""
     # Context makes mixed plans dear, so the cheapest eta is not always the smallest.
-    outcomes = {
-        eta: outcome(model, rule, eta, surveyed)
-        for eta in distinct_etas(model, rule)
-        if not cleans or tables.branch_of_bin(rule, eta, model.costs).all()
-    }
+    outcomes = {eta: outcome(model, rule, eta, surveyed) for eta in distinct_etas(model, rule)}
     outcomes[math.inf] = outcome(model, rule, math.inf, surveyed)
-    enough = outcomes[math.inf][1] - (CLEANING_LOSS if cleans else DEFAULT_LOSS)
+    enough = outcomes[math.inf][1] - loss
     return min((cost, eta) for eta, (cost, psnr) in outcomes.items() if psnr >= enough)[1]
 
 
