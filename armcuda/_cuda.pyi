@@ -46,6 +46,7 @@ class Engine:
         scratch: int,
         tally: int,
         peak: int,
+        asserts_range: bool,
         device: int,
         stream: int,
         /,

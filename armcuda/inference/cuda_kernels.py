@@ -84,6 +84,7 @@ class Kernels:
                 channels: device.upload(engine.constants())
                 for channels, engine in self._engines.items()
             }
+            self._unread_peak = device.upload(np.zeros(4, np.uint8))
 
     def describe(self, branch: int) -> dict[str, int | str]:
         """Which kernels run a learned branch on the model's own kind of image, in what shape."""
@@ -157,7 +158,7 @@ class Kernels:
     def _watched(self, source: NativeImage, target: NativeImage, routing: Routing) -> float:
         """Waits for the result, and gives its `Trial.peak`."""
         peak = self._device.upload(np.zeros(4, np.uint8))
-        self._launch(source, target, routing, peak=self._device.address(peak))
+        self._launch(source, target, routing, peak=peak)
         return float(self._device.download(peak).view(np.float32)[0])
 
     def _launch(
@@ -166,8 +167,9 @@ class Kernels:
         target: NativeImage,
         routing: Routing,
         tally: int = 0,
-        peak: int = 0,
+        peak: Buffer | None = None,
     ) -> None:
+        """Without a `peak` for the caller to read, an overflow fails an assertion."""
         if not routing.used:
             return
         device, (_, _, channels) = self._device, source[2]
@@ -175,10 +177,11 @@ class Kernels:
         engine, constants = self._engines[channels], self._constants[channels]
         branches = 0 if routing.branches is None else device.address(routing.branches)
         grid = self.model.patch, branches, routing.used
-        with device.queue(constants) as stream:
+        asserts_range, peak = peak is None, self._unread_peak if peak is None else peak
+        with device.queue(constants, peak) as stream:
             scratch = device.empty(engine.scratch_bytes(source, *grid))
-            memory = device.address(constants), device.address(scratch), tally, peak
-            engine.upscale(source, target, *grid, *memory, device.index, stream)
+            memory = device.address(constants), device.address(scratch), tally, device.address(peak)
+            engine.upscale(source, target, *grid, *memory, asserts_range, device.index, stream)
 
 
 def require_half_range(peak: float) -> None:

@@ -6,6 +6,7 @@
 #include "bindings/arguments.h"
 #include "cuda/device.h"
 #include "cuda/engine.h"
+#include "cuda/range.h"
 
 namespace armcuda::bindings {
 namespace {
@@ -66,15 +67,18 @@ int64_t scratch_bytes(const cuda::Engine& engine, const NativeImage& source, int
 
 void upscale(const cuda::Engine& engine, const NativeImage& source, const NativeImage& target,
              int patch, uintptr_t branches, const std::set<int>& used, uintptr_t constants,
-             uintptr_t scratch, uintptr_t tally, uintptr_t peak, int device, uintptr_t stream) {
+             uintptr_t scratch, uintptr_t tally, uintptr_t peak, bool asserts_range, int device,
+             uintptr_t stream) {
   const ImageView from = to_view(source), to = to_view(target);
   require_enlargement(from, to, engine.scale());
   require(constants % 16 == 0 && scratch % 16 == 0, "device memory must be aligned to 16 bytes");
   const cuda::BranchGrid grid = to_grid(engine, from, patch, branches, used);
   cuda::select_device(device);
-  engine.upscale(from, to, grid, {used.begin(), used.end()}, pointer<char>(scratch),
-                 {pointer<const char>(constants), pointer<unsigned long long>(tally),
-                  pointer<uint32_t>(peak), pointer<void>(stream)});
+  const cuda::LaunchContext context{pointer<const char>(constants),
+                                    pointer<unsigned long long>(tally), pointer<uint32_t>(peak),
+                                    pointer<void>(stream)};
+  engine.upscale(from, to, grid, {used.begin(), used.end()}, pointer<char>(scratch), context);
+  if (asserts_range && *used.rbegin() > 0) cuda::assert_half_range(context);
 }
 
 void score(const NativeImage& image, int patch, int op, uintptr_t scores, int device,

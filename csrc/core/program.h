@@ -73,7 +73,8 @@ struct Program {
   std::vector<Instruction> instructions;
 
   int channels(int value) const {
-    return value == 0 ? 3 * fold * fold : instructions[value - 1].channels();
+    if (value > 0) return instructions[value - 1].channels();
+    return instructions.back().channels() * fold * fold;  // the colours: 3, or 1 if it is grey
   }
   Border border_of(int value) const { return value == 0 ? border : instructions[value - 1].border; }
 };

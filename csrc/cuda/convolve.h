@@ -4,6 +4,7 @@
 
 #include "cuda/filter.h"
 #include "cuda/ptx.h"
+#include "cuda/range.h"
 
 namespace armcuda::cuda {
 
@@ -20,6 +21,29 @@ __device__ __forceinline__ int pair_held() { return threadIdx.x % 4; }
 
 // The position whose address a lane gives to `ldmatrix`.
 __device__ __forceinline__ int position_read() { return threadIdx.x % kWarpPositions; }
+
+// Calls `run` with the filter's curve, a function of a sum and its output's slope.
+template <typename Run>
+__device__ __forceinline__ void with_curve(const Filter& filter, Run run) {
+  switch (filter.curve) {
+    case Curve::kLeaky:
+      // A centred layer's offset is minus this very product, rounded. Fusing the two would leave a
+      // remainder where the result should be exactly zero.
+      return run([](float x, float slope) { return x < 0 ? __fmul_rn(x, slope) : x; });
+    case Curve::kClip:
+      return run([&](float x, float) { return fminf(fmaxf(x, filter.first), filter.second); });
+    case Curve::kLogistic:
+      return run([&](float x, float slope) {
+        return (filter.first + slope * x) * reciprocal(1 + power_of_two(filter.second * x));
+      });
+  }
+}
+
+// `peak` is the largest magnitude that this thread has stored at a pixel that bears on the result.
+// Positive floats sort as their bits do.
+__device__ __forceinline__ void report_peak(float peak, const LaunchContext& context) {
+  if (peak > kLargeValue) atomicMax(context.peak, bits_as<uint32_t>(peak));
+}
 
 template <int kStepRows, int kTiles>
 class WarpConvolution {
@@ -38,10 +62,15 @@ class WarpConvolution {
     // Two sets of registers take turns. With one step a round, the next would have to be copied
     // into place, and the copy would wait for its loads in the middle of the work.
 #pragma unroll 1
-    do {
+    while (true) {
       const Step second = run_step(ahead_, corner, pitch);
-      ahead_ = --steps == 0 ? second : run_step(second, corner, pitch);
-    } while (--steps > 0);
+      if (--steps == 0) {
+        ahead_ = second;
+        return;
+      }
+      ahead_ = run_step(second, corner, pitch);
+      if (--steps == 0) return;
+    }
   }
 
   __device__ __forceinline__ void add(const Pairs& addend, float weight) {
@@ -61,29 +90,19 @@ class WarpConvolution {
     for (int i = 0; i < kOutputTerms * kTiles; ++i) {
       terms[i] = i < kFragments ? ahead_.weights[i % kFragments] : fetch_weights(i);
     }
-    const auto apply = [&](auto curve) {
 #pragma unroll
-      for (int i = 0; i < kTiles * kLaneSums; ++i) {
-        const int tile = i / kLaneSums, index = i % kLaneSums;
-        const auto own = [&](OutputTerm term) {
-          const uint2 pair = terms[term * kTiles + tile];
-          return bits_as<float>(index % 2 ? pair.y : pair.x);
-        };
-        const float x = sum(tile, index) + own(kBias);
-        sum(tile, index) = gated(tile, index, x, curve(x, own(kSlope)) + own(kOffset));
-      }
-    };
-    switch (filter.curve) {
-      case Curve::kLeaky:
-        // A centred layer's offset is minus this very product, rounded. Fusing the two would leave
-        // a remainder where the result should be exactly zero.
-        return apply([](float x, float slope) { return x < 0 ? __fmul_rn(x, slope) : x; });
-      case Curve::kClip:
-        return apply([&](float x, float) { return fminf(fmaxf(x, filter.first), filter.second); });
-      case Curve::kLogistic:
-        return apply([&](float x, float slope) {
-          return (filter.first + slope * x) * reciprocal(1 + power_of_two(filter.second * x));
-        });
+    for (int tile = 0; tile < kTiles; ++tile) {
+      with_curve(filter, [&](auto curve) {
+#pragma unroll
+        for (int index = 0; index < kLaneSums; ++index) {
+          const auto own = [&](OutputTerm term) {
+            const uint2 pair = terms[term * kTiles + tile];
+            return bits_as<float>(index % 2 ? pair.y : pair.x);
+          };
+          const float x = sum(tile, index) + own(kBias);
+          sum(tile, index) = gated(tile, index, x, curve(x, own(kSlope)) + own(kOffset));
+        }
+      });
     }
   }
 

@@ -3,7 +3,6 @@
 #include "cuda/convolve.h"
 #include "cuda/launch.h"
 #include "cuda/layers.h"
-#include "cuda/range.h"
 
 namespace armcuda::cuda {
 namespace {

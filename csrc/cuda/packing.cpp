@@ -6,6 +6,8 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "cuda/range.h"
+
 namespace armcuda::cuda {
 namespace {
 
@@ -71,12 +73,6 @@ CurveFit fit_curve(const Instruction& layer) {
   throw std::invalid_argument("unknown activation");
 }
 
-// Unlike `Program::channels`, this knows that a grey program takes only one colour.
-int channel_count(const Program& program, int value) {
-  const int colours = result_order(program).colours;
-  return value == 0 ? colours * program.fold * program.fold : program.channels(value);
-}
-
 // Whether the instruction is blind to the image's level: each kernel that reads it sums to zero.
 bool ignores_level(const Program& program, const Instruction& layer) {
   for (const int operand : layer.pointwise_operands()) {
@@ -84,7 +80,7 @@ bool ignores_level(const Program& program, const Instruction& layer) {
   }
   std::vector<bool> from_image;
   for (const int source : layer.sources) {
-    from_image.insert(from_image.end(), channel_count(program, source), source == 0);
+    from_image.insert(from_image.end(), program.channels(source), source == 0);
   }
   const int taps = layer.kernel * layer.kernel, group_inputs = layer.inputs / layer.groups;
   for (int output = 0; output < layer.outputs; ++output) {
@@ -175,7 +171,7 @@ Skip skip_of(const Program& program) {
 
 int plane_count(const Program& program, int value) {
   if (value == int(program.instructions.size())) return result_order(program).planes();
-  return divide_up(channel_count(program, value), kChunkChannels);
+  return divide_up(program.channels(value), kChunkChannels);
 }
 
 FilterPacker::FilterPacker(const Program& program, int index, InputForm input_form)
@@ -186,8 +182,7 @@ FilterPacker::FilterPacker(const Program& program, int index, InputForm input_fo
   int channel = 0;
   for (const int value : layer_.sources) {
     for (int plane = 0; plane < plane_count(program, value); ++plane) {
-      const int channels =
-          least(channel_count(program, value) - plane * kChunkChannels, kChunkChannels);
+      const int channels = least(program.channels(value) - plane * kChunkChannels, kChunkChannels);
       planes_.push_back({value, plane, channel, channels});
       channel += channels;
     }

@@ -81,7 +81,6 @@ __device__ __forceinline__ void forget(int& value) { asm volatile("" : "+r"(valu
 __device__ __forceinline__ void stop_device(const char* complaint) {
 #ifdef __CUDA_ARCH__
   __assert_fail(complaint, "", 0, "");
-  __builtin_unreachable();
 #endif
 }
 

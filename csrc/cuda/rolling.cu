@@ -2,7 +2,6 @@
 #include "cuda/bands.h"
 #include "cuda/convolve.h"
 #include "cuda/launch.h"
-#include "cuda/range.h"
 #include "cuda/rolling.h"
 #include "cuda/stores.h"
 
@@ -14,10 +13,11 @@ namespace {
 struct Positions {
   int first_row, width, count;
 
-  __device__ __forceinline__ Positions(const RollingChain& chain, const Band& band, int reach) {
+  __device__ __forceinline__ Positions(const RollingLaunch& work, int value, const Band& band) {
+    const int reach = work.values[value].reach;
     first_row = most(band.strip.top - 2 * reach - band.top, 0) / kStackRows * kStackRows;
     width = band.strip.width() + 2 * reach;
-    const int end_row = least(chain.band, band.strip.bottom - band.top);
+    const int end_row = least(work.branches[band.branch].chain.band, band.strip.bottom - band.top);
     count = divide_up(most(end_row - first_row, 0), kStackRows) * width;
   }
 
@@ -91,18 +91,19 @@ __device__ __forceinline__ void store_part(WarpConvolution<kStepRows, kTiles>& w
 // A warp's part of `work.values[made]`: one slice, at the 16 positions from `first`.
 template <int kStepRows, int kTiles>
 __device__ __forceinline__ void convolve_part(const RollingLaunch& work, int& made,
-                                              const Band& band, const Positions& positions,
-                                              int first, int slice, const Rect& image,
-                                              const LaunchContext& context) {
+                                              const Band& band, int& first, int& slice,
+                                              const Rect& image, const LaunchContext& context) {
   const RollingValue& input = work.values[made - 1];
   WarpConvolution<kStepRows, kTiles> warp(context.constants, work.values[made].filter, slice);
+  const Positions positions(work, made, band);
   int row, column;
   positions.locate(least(first + position_read(), positions.count - 1), row, column);
   warp.accumulate(input.buffer + row * input.pitch + column, input.pitch,
                   work.values[made].filter.steps);
-  forget(made);
+  forget(made), forget(first), forget(slice);
   warp.activate(work.values[made].filter);
-  store_part(warp, work.values[made], band, positions, first, slice, image, context);
+  store_part(warp, work.values[made], band, Positions(work, made, band), first, slice, image,
+             context);
 }
 
 template <int kStepRows, typename... Arguments>
@@ -115,21 +116,19 @@ __device__ __forceinline__ void convolve_part_with(int tiles, Arguments&... argu
 
 __device__ __forceinline__ void run_layer(const RollingLaunch& work, int& made, const Band& band,
                                           const ImageView& source, const LaunchContext& context) {
-  const Positions positions(work.branches[band.branch].chain, band, work.values[made].reach);
   const Rect image{0, 0, source.height, source.width};
   // The warps take the positions in turn, and go on into the next slice.
-  const int padded_count = round_up(positions.count, kWarpPositions);
-  for (int first = threadIdx.x / kWarpSize * kWarpPositions, slice = 0; padded_count > 0;
+  for (int first = threadIdx.x / kWarpSize * kWarpPositions, slice = 0;;
        first += blockDim.x / kWarpSize * kWarpPositions) {
+    const int padded_count = round_up(Positions(work, made, band).count, kWarpPositions);
+    if (padded_count == 0) break;
     const Filter& filter = work.values[made].filter;
     for (; first >= padded_count; first -= padded_count) ++slice;
     if (slice >= filter.slices) break;
     if (filter.step_rows == 3) {
-      convolve_part_with<3>(filter.tiles, work, made, band, positions, first, slice, image,
-                            context);
+      convolve_part_with<3>(filter.tiles, work, made, band, first, slice, image, context);
     } else {
-      convolve_part_with<1>(filter.tiles, work, made, band, positions, first, slice, image,
-                            context);
+      convolve_part_with<1>(filter.tiles, work, made, band, first, slice, image, context);
     }
   }
   const RollingValue &input = work.values[made - 1], &output = work.values[made];
@@ -140,7 +139,8 @@ __device__ __forceinline__ void run_layer(const RollingLaunch& work, int& made, 
               input.kept * input.pitch);
   }
   if (context.tally && threadIdx.x == 0) {
-    atomicAdd(context.tally, 1ull * positions.count * kStackRows * output.filter.multiply_adds);
+    atomicAdd(context.tally,
+              1ull * Positions(work, made, band).count * kStackRows * output.filter.multiply_adds);
   }
 }
 

@@ -59,16 +59,11 @@ struct DeviceLimits {
   int64_t scratch_bytes;  // what the layer kernels may keep in device memory
 };
 
-constexpr float kLargestHalf = 65504;
-constexpr float kLargeValue = 1024;  // a model that stays below this is far from overflowing
-
 // What the launches of one call have in common.
 struct LaunchContext {
   const char* constants;      // the engine's packed weights and tables, on the device
   unsigned long long* tally;  // if not null, the multiply-adds done are added here
-  // A float that rises to the largest value stored, once that is above kLargeValue. If it is null,
-  // the host will not look, so a value beyond fp16's range fails an assertion on the device.
-  uint32_t* peak;
+  uint32_t* peak;             // the bits of a float, raised to each large value that is stored
   Stream stream;
 };
 

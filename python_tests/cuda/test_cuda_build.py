@@ -34,8 +34,9 @@ def test_no_kernel_spills_on_any_architecture(library):
 
 def test_weights_are_fetched_a_whole_step_ahead(library):
     tool("nvdisasm")
-    built = {usage.architecture for usage in gpu_kernels.usages(library)}
-    listings = gpu_kernels.listings(library, "sm_90" if "sm_90" in built else max(built))
+    if "sm_90" not in {usage.architecture for usage in gpu_kernels.usages(library)}:
+        pytest.skip("needs code for sm_90")
+    listings = gpu_kernels.listings(library, "sm_90")
     for kernel, loops in (
         ("rolling_kernel", 8),
         ("layer_kernel<3, 4>", 1),

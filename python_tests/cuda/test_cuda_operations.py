@@ -163,7 +163,10 @@ def test_esrgan(target):
     assert_agrees(target, replace(model, context=12), floats(4, 5), OneBranch(1))
 
 
-@pytest.mark.parametrize("name", ["realesr-animevideov3-x4.param", "spanx2_ch48.param"])
+@pytest.mark.parametrize(
+    "name",
+    ["realesr-animevideov3-x4.param", "team38_span_ch28_slim.pth", "4xSPANkendata_fp32.onnx"],
+)
 def test_real_community_models_agree_to_55_db(target, models_folder, name):
     model, pixels = open_model(models_folder / name), probe_picture()[12:28, 14:30]
     result = target.upscale(model, pixels, OneBranch(1))
