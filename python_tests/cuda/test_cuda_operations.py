@@ -135,7 +135,7 @@ def test_the_widest_context(target):
         for _ in range(64):
             x = net.conv(x, 3, 9, bias=False, name="move")
 
-    model = model_of(backbone, [3], 1, patch=8)
+    model = replace(model_of(backbone, [3], 1, patch=8), context=256)
     model.weights["move.weight"][:] = 0
     model.weights["move.weight"][:, :, 4, 8] = np.eye(3)
     pixels, branches = floats(1, 270), np.full((1, 34), UNCHANGED, np.uint8)
