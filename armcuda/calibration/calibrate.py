@@ -40,8 +40,14 @@ def calibrate(
     binning: Binning,
     machine: Machine,
     trust_widest: bool = False,
+    loss: float | None = None,
 ) -> tuple[Model, Survey]:
-    """The calibrated model, and the patches that its tables came from."""
+    """The calibrated model, and the patches that its tables came from.
+
+    loss: the dB that the default `eta` may give up.
+    """
+    if loss is not None and not loss >= 0:
+        raise ValueError(f"the loss must be 0 dB or more, not {loss}")
     window = WINDOW if inputs.damaged or inputs.teacher else None
     inputs = replace(inputs, grey=model.graph.channels == 1, window=window)
     model = with_peaks(model, _telling_inputs(pictures, inputs))
@@ -61,9 +67,10 @@ def calibrate(
     model = replace(
         model, context=context, tables=tables, training=model.training | {"calibration": record}
     )
-    # A flat patch's blocks weigh little in PSNR, but they show beside a patch that is cleaned
-    # better. So a model that cleans for looks gives up nothing by default.
-    loss = 0 if inputs.damaged and target != "truth" else DEFAULT_LOSS
+    if loss is None:
+        # A flat patch's blocks weigh little in PSNR, but they show beside a patch that is cleaned
+        # better. So a model that cleans for looks gives up nothing.
+        loss = 0 if inputs.damaged and target != "truth" else DEFAULT_LOSS
     etas = {rule: default_eta(model, rule, surveyed, loss) for rule in RULES}
     return replace(model, tables=replace(tables, default_eta=etas)), surveyed
 

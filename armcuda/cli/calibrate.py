@@ -47,6 +47,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what counts as right (default: truth, but widest for a community or taught model)",
     )
     options.add_teacher_options(parser, "the model that taught it, to measure as training did")
+    parser.add_argument(
+        "--loss", type=float, metavar="DB", help="that the default eta may give up (usually 0.03)"
+    )
     parser.add_argument("--seed", type=int, default=0, help="of the damage (default: 0)")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the tables and patches")
     add_machine_options(parser)
@@ -74,7 +77,9 @@ def run(arguments: argparse.Namespace) -> int:
         options.prepare_output(arguments.output, (".safetensors",))
         if arguments.plot:
             options.prepare_output(arguments.plot, options.PLOT_SUFFIXES)
-        model, surveyed = calibrate(model, pictures, inputs, binning, machine, target == "widest")
+        model, surveyed = calibrate(
+            model, pictures, inputs, binning, machine, target == "widest", arguments.loss
+        )
         model.save(arguments.output)
         print(summary(model, surveyed, arguments.output))
         if arguments.plot:

@@ -80,9 +80,9 @@ def test_tables_are_the_means_of_their_bins(calibrated, photos, operator, bins, 
             assert tables.quality[rule][branch] == pytest.approx(row)
 
 
-@pytest.mark.parametrize("rule", ["mse", "psnr"])
-def test_the_default_eta_is_the_cheapest_within_its_loss(calibrated, photos, rule):
-    model = calibrated("--bins", 8, "--patch", 16)
+@pytest.mark.parametrize("rule, loss", [("mse", None), ("psnr", None), ("mse", 0.1)])
+def test_the_default_eta_is_the_cheapest_within_its_loss(calibrated, photos, rule, loss):
+    model = calibrated("--bins", 8, "--patch", 16, *(("--loss", loss) if loss else ()))
     upscaler = Upscaler(model, rule=rule)
     pairs = [(reduce_bicubic(each.truth, 2), each.truth) for each in PictureFolder(photos, 2)]
 
@@ -94,7 +94,7 @@ def test_the_default_eta_is_the_cheapest_within_its_loss(calibrated, photos, rul
         return np.mean(figures, 0)
 
     cost, quality = really(None)
-    enough = really(math.inf)[1] - 0.03
+    enough = really(math.inf)[1] - (loss or 0.03)
     cheaper = [each for each in map(really, np.geomspace(0.01, 1000, 40)) if each[0] < cost]
     assert quality >= enough - 1e-3
     assert len(cheaper) > 5 and all(lower < enough + 1e-3 for _, lower in cheaper)
