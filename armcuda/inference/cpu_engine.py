@@ -12,8 +12,8 @@ from loky import cpu_count  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from armcuda import _cpu
-from armcuda.inference.engine import Route, branch_of_patch
-from armcuda.inference.images import Image, Shape, sample_type
+from armcuda.inference.engine import UNCHANGED, Route, branch_of_patch
+from armcuda.inference.images import Image, Shape, sample_type, spread
 from armcuda.inference.probe import PROBE_SIDE, probe_picture
 from armcuda.models.model import Model
 from armcuda.models.tables import OPERATORS
@@ -86,9 +86,12 @@ class CpuEngine:
     def upscale(self, image: Image, out: Image, route: Route) -> None:
         model, threads = self._model, self._threads or default_threads()
         branches = branch_of_patch(route, model, image.shape, partial(self.edge_scores, image))
-        self._native_for(image).upscale(
-            image.native(), out.native(), model.patch, branches, threads
-        )
+        native, pictures = self._native_for(image), (image.native(), out.native(), model.patch)
+        wild = native.upscale(*pictures, branches, threads)
+        if wild.any() and native is not self._for_floats:
+            # Where a network is unstable, int16's small errors grow into other pixels.
+            again = np.where(spread(wild > 0, 1, 1), branches, np.uint8(UNCHANGED))
+            self._for_floats.upscale(*pictures, again, threads)
 
     def count_work(self, shape: Shape, branches: NDArray[np.uint8], threads: int) -> WorkCount:
         """How a plan for an 8-bit picture would spread over this many cores."""

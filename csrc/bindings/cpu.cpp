@@ -57,14 +57,18 @@ Array<int32_t> edge_scores(const Engine& engine, const NativeImage& image, int p
   return scores;
 }
 
-void upscale(const Engine& engine, const NativeImage& source, const NativeImage& target, int patch,
-             const Array<uint8_t>& branches, int threads) {
+Array<uint8_t> upscale(const Engine& engine, const NativeImage& source, const NativeImage& target,
+                       int patch, const Array<uint8_t>& branches, int threads) {
   const ImageView from = to_view(source), to = to_view(target);
   require_enlargement(from, to, engine.scale());
-  to_grid(from.height, from.width, patch, branches);
+  const PatchGrid grid = to_grid(from.height, from.width, patch, branches);
   require_branches(branches, engine.branch_count());
-  py::gil_scoped_release release;
-  engine.upscale(from, to, patch, branches.data(), threads);
+  std::vector<uint8_t> wild(grid.count());
+  {
+    py::gil_scoped_release release;
+    engine.upscale(from, to, patch, branches.data(), threads, wild.data());
+  }
+  return Array<uint8_t>({grid.rows(), grid.columns()}, wild.data());
 }
 
 std::array<double, 4> count_work(const Engine& engine, int height, int width, int patch,

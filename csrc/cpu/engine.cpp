@@ -62,7 +62,7 @@ std::vector<Region> Engine::regions_by_work(PatchGrid grid, const uint8_t* branc
 }
 
 void Engine::upscale(const ImageView& source, const ImageView& target, int patch,
-                     const uint8_t* branches, int threads) const {
+                     const uint8_t* branches, int threads, uint8_t* wild) const {
   const std::vector<Region> regions =
       regions_by_work({source.height, source.width, patch}, branches);
   // A thread needs a band of rows to itself, and several to be worth waking.
@@ -72,7 +72,8 @@ void Engine::upscale(const ImageView& source, const ImageView& target, int patch
                   ? divide_up(std::min(region.bottom(), source.height) - region.top, 2 * kTile)
                   : 1;
   }
-  run_regions(programs_, kernels_, regions, source, target, int(std::min<size_t>(threads, useful)));
+  run_regions(programs_, kernels_, regions, {source, target, wild},
+              int(std::min<size_t>(threads, useful)));
 }
 
 WorkCount Engine::count_work(PatchGrid grid, const uint8_t* branches, int threads) const {

@@ -27,8 +27,10 @@ class Engine {
   void edge_scores(const ImageView& image, int patch, EdgeOperator op, int threads,
                    int32_t* scores) const;
 
+  // Sets the entry of `wild` for each patch on which a gated network has left the range of colours
+  // far behind. It is then unstable there, and multiplies any error of rounding.
   void upscale(const ImageView& source, const ImageView& target, int patch, const uint8_t* branches,
-               int threads) const;
+               int threads, uint8_t* wild) const;
 
   WorkCount count_work(PatchGrid grid, const uint8_t* branches, int threads) const;
 

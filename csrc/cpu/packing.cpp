@@ -34,6 +34,7 @@ PackedProgram::PackedProgram(const Program& program, const Kernels& kernels, boo
       layers(1) {
   for (const Instruction& instruction : program.instructions) {
     layers.push_back(pack_layer(program, instruction, kernels, integers));
+    has_gates |= instruction.gate != kNoGate;
   }
   if (weight_bytes(layers, kernels.lanes) > kCachedWeightBytes) wave_rows = kTallWaveRows;
   std::vector<int> lead_of_value(layers.size()), last_row_read(layers.size(), INT_MAX);

@@ -55,6 +55,7 @@ struct PackedProgram {
   std::vector<PackedLayer> layers;  // layer `i` makes value `i`, so layer 0 reads the image
   int margin = 0;                   // the largest `read_halo`, in pixels of value 0
   int wave_rows = kTile;            // of value 0; see `schedule.h`
+  bool has_gates = false;
   int deepest_panel = 0;
   size_t workspace_floats = 0;
   double work_per_pixel = 0;

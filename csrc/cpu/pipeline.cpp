@@ -5,7 +5,6 @@
 #include <memory>
 #include <mutex>
 
-#include "cpu/task_runner.h"
 #include "cpu/threads.h"
 
 namespace armcuda::cpu {
@@ -17,9 +16,8 @@ constexpr double kRowMemoryLimit = 256 << 20;
 // One region's way through a program, which any number of threads may share.
 class Pipeline {
  public:
-  Pipeline(const PackedProgram& program, const Region& region, const ImageView& source,
-           const ImageView& target)
-      : work_(program, region, source, target),
+  Pipeline(const PackedProgram& program, const Region& region, const Pictures& pictures)
+      : work_(program, region, pictures),
         schedule_(program, work_.region, work_.height),
         store_(program, schedule_, work_.region.left, work_.region_width) {}
 
@@ -102,8 +100,7 @@ void interpolate(const Kernels& kernels, const Region& region, const ImageView& 
 }  // namespace
 
 void run_regions(const std::vector<PackedProgram>& programs, const Kernels& kernels,
-                 const std::vector<Region>& regions, const ImageView& source,
-                 const ImageView& target, int threads) {
+                 const std::vector<Region>& regions, const Pictures& pictures, int threads) {
   const size_t most_open = size_t(std::max(kRowMemoryLimit / programs.back().row_bytes, 1.0));
   std::mutex mutex;
   size_t next = 0;
@@ -120,12 +117,12 @@ void run_regions(const std::vector<PackedProgram>& programs, const Kernels& kern
           next < regions.size() && open.size() < most_open ? &regions[next++] : nullptr;
       if (region && region->branch == 0) {
         lock.unlock();
-        interpolate(kernels, *region, source, target);
+        interpolate(kernels, *region, pictures.source, pictures.target);
         continue;
       }
       if (region) {
         const PackedProgram& program = programs[region->branch - 1];
-        open.push_back(std::make_shared<Pipeline>(program, *region, source, target));
+        open.push_back(std::make_shared<Pipeline>(program, *region, pictures));
       }
       const std::shared_ptr<Pipeline> pipeline = region ? open.back() : busiest();
       lock.unlock();

@@ -3,15 +3,13 @@
 
 #include <vector>
 
-#include "cpu/packing.h"
-#include "cpu/region.h"
+#include "cpu/task_runner.h"
 
 namespace armcuda::cpu {
 
 // Each thread takes a region of its own while there are any, and then helps with the one that has
 // the most work left for each of its threads. `programs` are those of branch 1 and up.
 void run_regions(const std::vector<PackedProgram>& programs, const Kernels& kernels,
-                 const std::vector<Region>& regions, const ImageView& source,
-                 const ImageView& target, int threads);
+                 const std::vector<Region>& regions, const Pictures& pictures, int threads);
 
 }  // namespace armcuda::cpu

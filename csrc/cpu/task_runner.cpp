@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 
 namespace armcuda::cpu {
 namespace {
+
+constexpr float kWildestColour = 2;
 
 // Pixels `span` of row `y` of the unshuffled image. `out` points to the first of them.
 void load_unshuffled_row(const PackedProgram& program, const ImageView& image, int y, Span span,
@@ -27,10 +30,11 @@ void load_unshuffled_row(const PackedProgram& program, const ImageView& image, i
 }  // namespace
 
 RegionWork::RegionWork(const PackedProgram& program, const Region& image_region,
-                       const ImageView& source, const ImageView& target)
+                       const Pictures& pictures)
     : program(program),
-      source(source),
-      target(target),
+      source(pictures.source),
+      target(pictures.target),
+      wild(pictures.wild),
       image_region(image_region),
       region(image_region.reduced(program.fold)),
       height(divide_up(source.height, program.fold)),
@@ -110,9 +114,30 @@ void TaskRunner::make_result(const Task& task, const std::vector<Span>& spans) {
   convolve(task, spans, left);
   const int top = std::max(task.top, work_.region.top * layer.zoom);
   const int bottom = std::min(task.top + layer.band, work_.region.bottom() * layer.zoom);
+  for (int y = top; program_.has_gates && y < std::min(bottom, work_.height * layer.zoom); ++y) {
+    mark_wild_patches(learned_ + (y - task.top) * learned_stride_, y, spans);
+  }
   for (int line = top * upscale; line < std::min(bottom * upscale, work_.target.height); ++line) {
     const float* row = learned_ + (line / upscale - task.top) * learned_stride_;
     writer_.write(line, {row + line % upscale * upscale, left, layer.kernel.output_step, upscale});
+  }
+}
+
+void TaskRunner::mark_wild_patches(const float* learned, int y,
+                                   const std::vector<Span>& spans) const {
+  const PackedLayer& layer = program_.layers.back();
+  const int side = work_.region.patch * layer.zoom, left = work_.region.left * layer.zoom;
+  const int step = layer.kernel.output_step, columns = divide_up(work_.width, work_.region.patch);
+  for (const Span span : spans) {
+    const int end = std::min(span.end, work_.width * layer.zoom);
+    for (int x = span.begin; x < end; x += side) {
+      int is_wild = 0;
+      for (int at = (x - left) * step; at < (std::min(x + side, end) - left) * step; ++at) {
+        is_wild |= std::abs(learned[at]) > kWildestColour;
+      }
+      if (is_wild)
+        __atomic_store_n(work_.wild + y / side * columns + x / side, 1, __ATOMIC_RELAXED);
+    }
   }
 }
 

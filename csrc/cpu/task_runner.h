@@ -8,10 +8,14 @@
 
 namespace armcuda::cpu {
 
+struct Pictures {
+  const ImageView &source, &target;
+  uint8_t* wild;  // for each patch; see `Engine::upscale`
+};
+
 // A program on a region of an image.
 struct RegionWork {
-  RegionWork(const PackedProgram& program, const Region& region, const ImageView& source,
-             const ImageView& target);
+  RegionWork(const PackedProgram& program, const Region& region, const Pictures& pictures);
 
   // The task's rows that lie in the image, and the columns of them to compute.
   Span lines_of(const Task& task) const;
@@ -19,6 +23,7 @@ struct RegionWork {
 
   const PackedProgram& program;
   const ImageView &source, &target;
+  uint8_t* wild;
   const Region& image_region;
   // These count pixels of value 0, of which an unshuffled image has fewer.
   Region region;
@@ -35,6 +40,7 @@ class TaskRunner {
   void load_image(Span lines, const std::vector<Span>& spans);
   void make_value(const Task& task, const std::vector<Span>& spans);
   void make_result(const Task& task, const std::vector<Span>& spans);
+  void mark_wild_patches(const float* learned, int y, const std::vector<Span>& spans) const;
   void convolve(const Task& task, const std::vector<Span>& spans, int origin);
   void append_blocks(std::vector<const float*>& pointers, int value, const float* row, int origin);
   void fill_surroundings(int value, Span lines, const std::vector<Span>& spans);

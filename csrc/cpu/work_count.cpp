@@ -11,7 +11,8 @@ namespace {
 
 struct CountedRegion {
   CountedRegion(const PackedProgram& program, const Region& region, const ImageView& source)
-      : work(program, region, source, source), schedule(program, work.region, work.height) {}
+      : work(program, region, {source, source, nullptr}),
+        schedule(program, work.region, work.height) {}
 
   double work_left_for_each_thread() const {
     return work.region.patches * work.program.work_per_pixel * schedule.share_left() /

@@ -123,3 +123,21 @@ def test_a_result_does_not_depend_on_threads(isa):
     for threads, result in zip((1, 2, 19), results, strict=True):
         CpuEngine(model, threads).upscale(Image(image), Image(result), route)
         assert np.array_equal(result, results[0])
+
+
+def test_where_a_gated_network_blows_up_the_result_is_that_of_fp32(isa):
+    def backbone(net, width, scale):
+        x = net.conv(net.conv(net.image, width, name="first", zero_mean=True, bias=False), width)
+        for _ in range(4):
+            x = net.conv(x * x + x, width, bias=False)
+        net.conv(x, 3, upscale=scale)
+
+    model = random_model(build_graph(backbone, [32], 2, "unstable"), patch=16)
+    model.weights["first.weight"] *= 0.9
+    image = patchy_image(64, 128) // 8 + 110
+    image[20:28, 20:28] = np.random.default_rng(0).integers(2, size=(8, 8, 3)) * 255
+    assert CpuEngine(model).uses_integers
+    raw = [as_floats(model, isa, image, integers) for integers in (True, False)]
+    assert largest_difference(*raw) > 3 / 255
+    results = [Upscaler(model, precision=each)(image, branch=1) for each in ("auto", "fp32")]
+    assert largest_difference(*results) == 1
