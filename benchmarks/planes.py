@@ -141,7 +141,7 @@ def report_kernels(threads: int, rounds: int) -> None:
 def main() -> None:
     parser = harness.common_options(__doc__)
     parser.add_argument("clips", nargs="*", type=Path, help="8-bit 4:2:0 videos")
-    parser.add_argument("--frames", type=int, default=40, help="taken from the start of each")
+    parser.add_argument("--frames", type=int, default=24, help="taken from the start of each")
     parser.add_argument("--only", choices=("kernels", "speed", "deadline", "quality"))
     parser.set_defaults(rounds=3)
     options = parser.parse_args()
