@@ -37,7 +37,7 @@ class TileCopier {
   // Whether the layer is needed at one of this thread's pixels.
   __device__ __forceinline__ bool reached() const { return reached_; }
 
-  // Commits a group even past the last stage, so that the groups are simple to count.
+  // Past the last stage it commits an empty group, so that a wait always counts the same number.
   __device__ __forceinline__ void start(const LayerPass& pass, const Workspace& workspace,
                                         const PlaneSource* sources, int stage) const {
     const int plane_size = pass.input_side() * pass.input_side();
@@ -64,7 +64,7 @@ class TileCopier {
   static constexpr int kPixels = divide_up(kLargestSide * kLargestSide, kThreads);
 
   int corner_;                // where the tile's first row starts in a plane
-  uint32_t pixels_[kPixels];  // each one's index from there, above the bits of its distance
+  uint32_t pixels_[kPixels];  // an index from there in the high bits, a distance in the low
   bool reached_ = false;
 };
 

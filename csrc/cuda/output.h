@@ -29,7 +29,7 @@ struct Skip {
   int scale;
   Interpolation kind;
   float weight;
-  float level;  // taken out of the learned part, as fp16 is finest near zero
+  float level;  // the learned part's likely mean, which is kept out of it: fp16 is finest near zero
   float taps[kMaxUnrolledScale][kInterpolationTaps];
 
   ARMCUDA_INLINE bool interpolates() const { return kind != Interpolation::kNone; }

@@ -111,7 +111,7 @@ float step_weight(int kernel, int at, Weight weight) {
   return sum;
 }
 
-// A tile is 8 channels of one place in the shuffle, so that it is stored as a chunk.
+// Orders the outputs so that each tile is 8 channels of one pixel after the shuffle: a whole chunk.
 std::vector<int> shuffled_outputs(const Instruction& layer) {
   const int phases = layer.upscale * layer.upscale;
   std::vector<int> outputs;
@@ -221,7 +221,8 @@ void FilterPacker::append_taps(std::vector<Tap>& taps, int first, int end, int p
       }
     }
   }
-  // Padding reads a chunk of the same window again: zero times stale memory could be NaN.
+  // A step takes two chunks. The spare one has zero weights, but must read memory that was written,
+  // as zero times a stale NaN is NaN.
   if (taps.size() % 2) taps.push_back({-1, 0, 0, taps.back().place});
 }
 

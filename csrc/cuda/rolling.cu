@@ -59,8 +59,7 @@ __device__ __forceinline__ void store_part(WarpConvolution<kStepRows, kTiles>& w
                                            const RollingValue& output, const Band& band,
                                            const Positions& positions, int first, int slice,
                                            const Rect& image, const LaunchContext& context) {
-  // Rows that nothing needs come from stale memory. They become zeros, as do those beyond the
-  // image.
+  // Unneeded rows were made from stale memory. They become zeros, like those beyond the image.
   const Rect needed = band.strip.grown(output.reach).within(image);
   float peak = 0;
 #pragma unroll

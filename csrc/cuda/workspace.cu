@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kThreads = 256;
 
-// The map's entry: by the larger of the vertical and the horizontal distance to the branch.
+// The map's code for a pixel. A distance is the larger of the vertical and the horizontal one.
 __device__ int distance_to_branch(const BranchGrid& grid, int branch, const Rect& window, int reach,
                                   int y, int x) {
   if (!grid.bounds().has(y, x)) return kOutsideImage;

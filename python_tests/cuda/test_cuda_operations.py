@@ -61,6 +61,20 @@ def test_a_chain_of_every_activation(target, padding, ceilings):
         assert_agrees(target, model, floats(*size), OneBranch(1), ceilings)
 
 
+@pytest.mark.parametrize(("channels", "fold"), [(3, 1), (1, 1), (3, 2)])
+def test_the_image_as_an_addend_and_as_a_gate(target, channels, fold):
+    def backbone(net, width, scale):
+        net.channels, count = channels, channels * fold**2
+        image = net.unshuffle(net.image, fold)
+        x = net.activate(net.conv(image, count) + image * 0.5, "tanh")
+        net.conv(net.sigmoid(net.conv(x, count)) * image, channels, upscale=scale * fold)
+
+    model = model_of(backbone, [1], 2)
+    program = model.programs(keep_grey=True)[0]
+    assert [step.pointwise_operands for step in program.instructions] == [(0,), (0,), ()]
+    assert_agrees(target, model, floats(5, 7)[:, :, :channels], OneBranch(1))
+
+
 @pytest.mark.parametrize("fold", [1, 2, 4])
 @pytest.mark.parametrize("mode", ["edge", "reflect"])
 def test_borders_of_inner_values_across_windows(target, mode, fold):
