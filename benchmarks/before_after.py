@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw
 
 import armcuda
 
-QUALITY = 40
-SHOWN = (140, 20, 780, 620)  # of the enlarged picture
+QUALITY = 30
+SHOWN = (580, 260, 1220, 900)  # of the enlarged picture
 GAP = 8
 
 
@@ -19,7 +19,7 @@ def main() -> None:
     output = parser.parse_args().output
     # NASA's photograph of Eileen Collins, which is in the public domain.
     file = io.BytesIO()
-    Image.fromarray(skimage.data.astronaut()).reduce(2).save(file, "JPEG", quality=QUALITY)
+    Image.fromarray(skimage.data.astronaut()).save(file, "JPEG", quality=QUALITY)
     small = Image.open(file)
     result = armcuda.upscale(small)
     sides = {"Lanczos": small.resize(result.size, Image.LANCZOS), "armcuda": result}
