@@ -47,7 +47,7 @@ def draw_graphics(side: int, scale: int, rng: np.random.Generator) -> Levels:
 
 
 def _shading(side: int, colour: ArrayLike, rng: np.random.Generator) -> Image.Image:
-    corners = colour + rng.normal(0, 8, (2, 2, 1)) + rng.normal(0, 3, (2, 2, 3))
+    corners = np.asarray(colour) + rng.normal(0, 8, (2, 2, 1)) + rng.normal(0, 3, (2, 2, 3))
     coarse = Image.fromarray(corners.clip(0, 255).astype(np.uint8))
     # The box runs between the pixels' centres, beyond which the shading would be flat.
     return coarse.resize((side, side), Image.Resampling.BILINEAR, (0.5, 0.5, 1.5, 1.5))
