@@ -41,7 +41,7 @@ SCALES = tuple(range(1, MAX_SCALE + 1))
 LUMA = (0.299, 0.587, 0.114)
 
 
-class Shape(NamedTuple):
+class ValueShape(NamedTuple):
     zoom: int  # the value's size, as a multiple of the image's after any unshuffle
     channels: tuple[int, ...]  # at each width
 
@@ -95,8 +95,8 @@ class Graph:
         return max(factors, default=1)
 
     @cached_property
-    def shapes(self) -> tuple[Shape, ...]:
-        shapes = [Shape(self.fold, (self.channels,) * len(self.widths))]
+    def shapes(self) -> tuple[ValueShape, ...]:
+        shapes = [ValueShape(self.fold, (self.channels,) * len(self.widths))]
         for value, node in enumerate(self.nodes, 1):
             where = describe(node, value)
             shape = _result_shape(node, [shapes[operand] for operand in node.operands], where)
@@ -246,7 +246,7 @@ class Graph:
         return weights
 
 
-def _result_shape(node: Node, operands: list[Shape], where: str) -> Shape:
+def _result_shape(node: Node, operands: list[ValueShape], where: str) -> ValueShape:
     zoom, channels = operands[0]
     require(all(each.zoom == zoom for each in operands), f"{where} joins values of different sizes")
     match node:
@@ -255,7 +255,7 @@ def _result_shape(node: Node, operands: list[Shape], where: str) -> Shape:
                 all(count % node.groups == 0 for count in (*channels, *node.channels)),
                 f"{where} has {node.groups} groups, which do not divide its channels",
             )
-            return Shape(zoom * node.stride, node.channels)
+            return ValueShape(zoom * node.stride, node.channels)
         case Activate() | Clip() | Pad():
             return operands[0]
         case Affine():
@@ -275,18 +275,20 @@ def _result_shape(node: Node, operands: list[Shape], where: str) -> Shape:
             return operands[0]
         case Concat():
             by_width = zip(*(each.channels for each in operands), strict=True)
-            return Shape(zoom, tuple(map(sum, by_width)))
+            return ValueShape(zoom, tuple(map(sum, by_width)))
         case Shuffle():
             area = node.factor**2
             require(
                 all(count % area == 0 for count in channels),
                 f"{where} needs a multiple of {area} channels",
             )
-            return Shape(zoom * node.factor, tuple(count // area for count in channels))
+            return ValueShape(zoom * node.factor, tuple(count // area for count in channels))
         case Unshuffle():
-            return Shape(zoom // node.factor, tuple(count * node.factor**2 for count in channels))
+            return ValueShape(
+                zoom // node.factor, tuple(count * node.factor**2 for count in channels)
+            )
         case Resize():
-            return Shape(zoom * node.factor, channels)
+            return ValueShape(zoom * node.factor, channels)
         case _:
             assert_never(node)
 
