@@ -13,6 +13,7 @@ namespace {
 constexpr int kBlockWidth = kMaxRun, kBlockHeight = 288;
 // Height costs no memory, so a deep network's blocks are taller, by this much for its context.
 constexpr int kHeightPerContext = 24;
+constexpr int kLeastSplitHeightPerContext = 8;
 // Scoring fewer pixels takes less time than waking a thread for them.
 constexpr int kScoredPixelsPerThread = 1 << 17;
 
@@ -50,9 +51,13 @@ bool Engine::uses_integers(int branch) const {
 std::vector<Region> Engine::regions_by_work(PatchGrid grid, const uint8_t* branches) const {
   const int context = programs_.back().margin * programs_.back().fold;
   // Blocks do not depend on the number of threads, so that no result does.
+  int height = std::max(kBlockHeight, kHeightPerContext * context);
+  // Two threads are faster with a block each, unless the context between the two costs too much.
+  if (grid.width <= kBlockWidth && grid.height >= kLeastSplitHeightPerContext * context) {
+    height = std::min(height, divide_up(grid.rows(), 2) * grid.patch);
+  }
   std::vector<Region> regions =
-      split_into_regions(grid, branches, branch_count(), kBlockWidth,
-                         std::max(kBlockHeight, kHeightPerContext * context));
+      split_into_regions(grid, branches, branch_count(), kBlockWidth, height);
   const auto work = [&](const Region& region) {
     return region.branch ? region.patches * programs_[region.branch - 1].work_per_pixel : 0;
   };
