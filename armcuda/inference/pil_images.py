@@ -51,14 +51,14 @@ def enlarge_pil_image(image: PilImage, enlarge: Enlarge) -> PilImage:
     working = image if mode == image.mode else image.convert(mode)
     # Only as single bands do LAB's a and b count upwards from their lowest value.
     bands = [np.asarray(band) for band in (working.split() if mode == "LAB" else [working])]
-    samples = np.dstack(bands)
-    native = samples.astype(samples.dtype.newbyteorder("="), copy=False)
+    stored_type = bands[0].dtype  # I;16B is big-endian
+    native = np.dstack(bands).astype(stored_type.newbyteorder("="), copy=False)
     large = enlarge_channels(native, _COLOURS.get(mode, 1), mode in ("LA", "RGBA"), enlarge)
     size = large.shape[1], large.shape[0]
     if mode == "LAB":
         result = Image.merge(mode, [Image.fromarray(large[:, :, band]) for band in range(3)])
     else:
-        result = Image.frombytes(mode, size, np.ascontiguousarray(large, samples.dtype).data)
+        result = Image.frombytes(mode, size, np.ascontiguousarray(large, stored_type).data)
     if image.mode in _DETOURS:
         result = result.convert(image.mode)
     result.info = {name: image.info[name] for name in _KEPT_INFO if name in image.info}

@@ -140,9 +140,11 @@ def long_film(tmp_path_factory):
 
 
 SIGNAL_AFTER_A_PIECE = """
-import os, sys
+import os, signal, sys
 from armcuda.cli.main import main
 from armcuda.files.video.pieces import Pieces
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts ignoring it
 
 def finish_and_wait(pieces, *numbers, finish=Pieces.finish):
     finish(pieces, *numbers)
