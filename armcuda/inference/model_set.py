@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 
 from armcuda.inference.chain import Chain
 from armcuda.inference.defaults import (
@@ -24,6 +25,8 @@ from armcuda.models.model import Model
 NEAREST = "nearest"  # no network: each pixel becomes a block
 NEAREST_SCALES = range(1, 257)
 
+_kept_sizing = lru_cache(maxsize=16)(Target.sizing)  # every call asks, mostly for one size
+
 
 class ModelSet:
     """Opens a shipped model when it is first needed, and any other at once."""
@@ -35,7 +38,10 @@ class ModelSet:
         if source == NEAREST and strength != 1:
             raise ValueError("nearest has no network to weaken: leave strength out")
         self.placement, self._rule, self._strength = placement, rule, strength
-        self._scales: dict[str, Sequence[int]] = {**shipped_models(), NEAREST: NEAREST_SCALES}
+        self._scales: dict[str, Sequence[int]] = {
+            name: tuple(scales) for name, scales in shipped_models().items()
+        }
+        self._scales[NEAREST] = NEAREST_SCALES
         self._runners: dict[tuple[str, int], Runner] = {}
         self._chosen: str | None = None
         self.source = source  # what makes this set again, with no need of a file
@@ -44,7 +50,7 @@ class ModelSet:
         elif source is not None:
             self.source = model = open_model(source)
             self._chosen = source.graph.backbone if isinstance(source, Model) else os.fspath(source)
-            self._scales = {self._chosen: [model.scale]}
+            self._scales = {self._chosen: (model.scale,)}
             self._runners[self._chosen, model.scale] = self._new_runner(model)
 
     def with_default_scale(self, target: Target) -> Target:
@@ -64,7 +70,7 @@ class ModelSet:
     ) -> Sizing:
         """The arguments are those of `Target.sizing`."""
         scales = self._scales[self._name(content, target)]
-        return target.sizing(source, scales, aspect, multiple, on_its_side)
+        return _kept_sizing(target, source, scales, aspect, multiple, on_its_side)
 
     def names(self, sizing: Sizing, content: Content) -> list[str]:
         """The model of each pass."""

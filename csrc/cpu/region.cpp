@@ -5,7 +5,7 @@
 namespace armcuda::cpu {
 namespace {
 
-constexpr int kStripHeight = 96;
+constexpr int kStripHeight = 64;
 
 // Threads do not share an interpolated region, but cutting it up costs next to nothing.
 void append_strips(const Region& region, std::vector<Region>& regions) {
