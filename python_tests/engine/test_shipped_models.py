@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from skimage import data
 from support import largest_difference, psnr, shared
 
@@ -10,7 +11,7 @@ from armcuda import Upscaler
 from armcuda.data.codecs import compress_jpeg, compress_video
 from armcuda.data.folders import PictureFolder
 from armcuda.data.metrics import luma, shave
-from armcuda.data.reduction import crop_to_multiple, reduce_bicubic
+from armcuda.data.reduction import crop_to_multiple, reduce_bicubic, resize
 from armcuda.models.catalogue import WEIGHTS, shipped_models
 from armcuda.networks.costs import multiply_adds, receptive_radius
 
@@ -52,14 +53,57 @@ def test_each_beats_bicubic_on_every_photograph_of_its_kind(name, scale):
         assert quality(upscaler(small), truth, scale) > bicubic
 
 
-@pytest.mark.parametrize(("name", "scale"), [each for each in SHIPPED if "plain" in each[0]])
+@pytest.mark.parametrize(
+    ("name", "scale"), [each for each in SHIPPED if each[0] not in ("espcn", "fsrcnn")]
+)
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 def test_a_flat_colour_stays_that_colour(name, scale, dtype):
     upscaler, top = Upscaler(name, scale), np.iinfo(dtype).max
     colours = [(0, 0, 0), (top, top, top), *np.random.default_rng(0).integers(top, size=(6, 3))]
     for colour in colours:
-        for branch in range(4):
+        for branch in range(upscaler.model.graph.branches):
             assert (upscaler(np.full((21, 19, 3), colour, dtype), branch=branch) == colour).all()
+
+
+@pytest.mark.parametrize("scale", [1, 2, 3, 4])
+def test_restore_cleans_every_patch_and_keeps_the_colours(scale):
+    upscaler = Upscaler("restore", scale)
+    for photograph in PHOTOGRAPHS:
+        small = compress_jpeg(reduce_bicubic(crop_to_multiple(photograph(), 2), 2), 40)
+        assert upscaler.plan(small).branches.all()
+        assert largest_difference(upscaler(small).mean((0, 1)), small.mean((0, 1))) < 1
+
+
+@pytest.mark.parametrize("scale", [1, 2, 3, 4])
+def test_restore_smooths_the_steps_of_a_jpeg_sky(scale):
+    rows, columns = np.mgrid[:96, :128, :1][:2]
+    sky = compress_jpeg((0.22 * rows + 0.07 * columns + (90, 140, 200)).astype(np.uint8), 50)
+
+    def steepest_steps(**dial):
+        result = Upscaler("restore", scale)(sky / np.float32(255), **dial)
+        return np.quantile(np.abs(np.diff(result, axis=0)), 0.98)
+
+    assert steepest_steps() < 0.6 * steepest_steps(branch=0)
+
+
+def test_restore_x1_brings_a_bad_jpeg_nearer_its_truth():
+    truth = data.chelsea()
+    damaged = compress_jpeg(truth, 30)
+    assert psnr(Upscaler("restore", 1)(damaged), truth) > psnr(damaged, truth)
+
+
+def test_the_teachers_licence_ships_beside_restore():
+    teachers = {Upscaler("restore", scale).model.training["teacher"] for scale in (1, 2, 3, 4)}
+    (teacher,), notice = teachers, (WEIGHTS / "restore-NOTICE.txt").read_text()
+    assert teacher in notice and "BSD 3-Clause" in notice
+
+
+def test_plain_x4_keeps_the_grey_of_thin_lines_and_of_dither():
+    upscaler, line = Upscaler("plain", 4), np.full((64, 64, 3), 235, np.uint8)
+    line[:, 40] = 120
+    assert min(upscaler(line).min(), upscaler(line.swapaxes(0, 1)).min()) > 70
+    dither = np.tile(np.array([[255, 170], [170, 255]], np.uint8), (16, 16))
+    assert upscaler(dither).mean() == pytest.approx(dither.mean(), abs=3)
 
 
 def test_a_patch_is_what_its_branch_gives_on_the_whole_image():
@@ -75,9 +119,9 @@ def test_a_patch_is_what_its_branch_gives_on_the_whole_image():
 @pytest.mark.parametrize(
     ("name", "scale", "decibels"),
     [
-        ("plain", 2, 37.2),
-        ("plain", 3, 33.3),
-        ("plain", 4, 31.2),
+        ("plain", 2, 37.42),
+        ("plain", 3, 33.61),
+        ("plain", 4, 31.25),
         ("plain-large", 4, 31.5),
         ("fsrcnn", 4, 30.5),
         ("espcn", 4, 30.5),
@@ -115,3 +159,16 @@ def test_the_lossy_model_beats_bicubic_on_every_jpeg(photos, scale, median_gain)
         gains.append(quality(upscaler(small), truth, scale) - bicubic)
     assert min(gains) > 0
     assert np.median(gains) >= median_gain
+
+
+@pytest.mark.parametrize("jpeg", [40, 75])
+def test_restore_is_near_its_teacher_and_as_near_the_truth_as_lanczos(photos, jpeg):
+    student, gains = Upscaler("restore"), []
+    teacher = Upscaler(shared("models/RealESRGAN_General_x4_v3.param"))
+    for truth in photos:
+        small = compress_jpeg(reduce_bicubic(truth, 4), jpeg)
+        lanczos = resize(small, *truth.shape[:2], Image.Resampling.LANCZOS)
+        ours, references = student(small), (teacher(small), truth)
+        gains.append([quality(ours, each, 4) - quality(lanczos, each, 4) for each in references])
+    to_teacher, to_truth = np.mean(gains, 0)
+    assert to_teacher >= 3.5 and to_truth >= -0.1
