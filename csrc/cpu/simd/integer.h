@@ -27,7 +27,7 @@ struct IntegerWorkspace {
   float* sums;
   float* steps;  // what a unit of each sum is worth
   float* rounded;
-  float* unrounded;  // one tile's [block][point][lane]
+  float* unrounded;  // two tiles' [block][point][lane]
 };
 
 // For each of `kCount` products, whose inputs `input(block, index)` gives, the factor that scales
@@ -84,32 +84,44 @@ ARMCUDA_INLINE void find_factors(const LayerKernel& layer, Input input, float* f
   if constexpr (kFirst + kCount < 36) find_factors<kFirst + kCount>(layer, input, factors, steps);
 }
 
+ARMCUDA_INLINE void transform_tile(const LayerKernel& layer, const Band& band, int x,
+                                   float* points) {
+  for (int block = 0; block < layer.input_blocks; ++block, points += 36 * kLanes) {
+    const InputRows<6> rows = input_rows<6>(layer, band, block);
+    // The next tile's pixels: the processor cannot follow so many rows at once by itself.
+    ARMCUDA_UNROLL for (int index = 0; index < 6 * kTile; index += 16 / kLanes) {
+      __builtin_prefetch(rows.of[index / kTile] + (x + 6 + index % kTile) * kLanes, 0, 2);
+    }
+    if (const float* scales = layer.input_scales) {
+      transform_input<6, kLanes, true>(rows, x, points, load(scales + block * kLanes));
+    } else {
+      transform_input<6, kLanes>(rows, x, points);
+    }
+  }
+}
+
 inline void convolve_integer_tiles(const LayerKernel& layer, const Band& band, const int* tile_x,
                                    int tiles) {
   const IntegerWorkspace space(layer, band);
-  for (int tile = 0; tile < tiles; ++tile) {
-    float* const points = space.unrounded;
-    for (int block = 0; block < layer.input_blocks; ++block) {
-      const InputRows<6> rows = input_rows<6>(layer, band, block);
-      // The processor cannot follow so many rows at once by itself.
-      ARMCUDA_UNROLL for (int index = 0; index < 6 * kTile; ++index) {
-        const int x = tile_x[tile] + 6 + index % kTile;
-        if (index * kLanes % 16 == 0) __builtin_prefetch(rows.of[index / kTile] + x * kLanes, 0, 2);
-      }
-      float* const out = points + block * 36 * kLanes;
-      if (const float* scales = layer.input_scales) {
-        transform_input<6, kLanes, true>(rows, tile_x[tile], out, load(scales + block * kLanes));
-      } else {
-        transform_input<6, kLanes>(rows, tile_x[tile], out);
-      }
-    }
-    const auto input = [=](int block, int point) {
+  const auto points_of = [&](int tile) {
+    return space.unrounded + tile % 2 * layer.input_blocks * 36 * kLanes;
+  };
+  const auto inputs_of = [&](int tile) {
+    return [points = points_of(tile)](int block, int point) {
       return load(points + (block * 36 + point) * kLanes);
     };
-    float factors[kStepsOfTile];
-    find_factors(layer, input, factors, space.steps + tile * kStepsOfTile);
-    round_inputs(layer.input_blocks, 36, input, factors, space.rounded + tile * kLanes,
-                 space.point_step);
+  };
+  // A tile is rounded one turn late, as its factors end a long chain of dependent steps.
+  float factors[2][kStepsOfTile];
+  for (int tile = 0; tile <= tiles; ++tile) {
+    if (tile < tiles) {
+      transform_tile(layer, band, tile_x[tile], points_of(tile));
+      find_factors(layer, inputs_of(tile), factors[tile % 2], space.steps + tile * kStepsOfTile);
+    }
+    if (const int last = tile - 1; last >= 0) {
+      round_inputs(layer.input_blocks, 36, inputs_of(last), factors[last % 2],
+                   space.rounded + last * kLanes, space.point_step);
+    }
   }
   for (const Panel* panel = layer.panels; panel < layer.panels + layer.panel_count; ++panel) {
     point_at_rounded(band, *panel, space.rounded);
