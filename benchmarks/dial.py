@@ -1,7 +1,8 @@
-"""Plots PSNR against milliseconds along each shipped model's dial, with the peers as points."""
+"""Plots PSNR against milliseconds along the clean models' dials, with the peers as points."""
 
 import math
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,7 @@ from armcuda.calibration.tables import outcome
 from armcuda.models.catalogue import shipped_models
 
 ETAS = (0, 0.25, 0.6, 1.5, 4, 10, math.inf)
+FOR_CLEAN_INPUT = ("espcn", "fsrcnn", "plain", "plain-large")
 
 
 def main() -> None:
@@ -27,7 +29,7 @@ def main() -> None:
     cv2.setNumThreads(options.threads)
     clips = harness.frames(options.photos, 960, 540)
     psnrs, runners, counts = {}, {}, {}
-    names = [name for name, scales in shipped_models().items() if options.scale in scales]
+    names = [name for name in FOR_CLEAN_INPUT if options.scale in shipped_models()[name]]
     for name in names:
         upscaler = Upscaler(name, options.scale, threads=options.threads)
         pictures = harness.surveyed(upscaler.model, options.photos)
@@ -57,7 +59,7 @@ def main() -> None:
     for name in names:
         keys = [(name, eta) for eta in ETAS]
         axes.plot([times[key] for key in keys], [psnrs[key] for key in keys], ".-", label=name)
-    for name, marker in zip(points, "s^vD", strict=False):
+    for name, marker in zip(points, cycle("s^vDoP"), strict=False):
         label = name if name.startswith("OpenCV") else f"ARM's FSRCNN in {name}"
         axes.plot(times[name], psnrs[name], marker, color="black", fillstyle="none", label=label)
     axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=ScalarFormatter())
