@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from armcuda.models.container import Tensors, read_container, write_container
 from armcuda.models.tables import RULES, Tables
-from armcuda.networks.costs import branch_costs
+from armcuda.networks.costs import branch_costs, receptive_radius
 from armcuda.networks.graph import Graph
 from armcuda.networks.lowering import lower
 from armcuda.networks.program import Program
@@ -21,6 +21,11 @@ from armcuda.networks.program import Program
 KIND = "model"
 UNCALIBRATED_PATCH = 32
 MAX_CONTEXT = 256
+
+
+def full_context(graph: Graph) -> int:
+    """All that the network reads around a pixel, as far as a model may have it."""
+    return min(receptive_radius(graph), MAX_CONTEXT)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,7 @@ from safetensors import SafetensorError, safe_open
 from armcuda.data.damage import damage_in
 from armcuda.models.catalogue import open_model
 from armcuda.models.container import read_container, write_container
-from armcuda.models.model import MAX_CONTEXT, Model
-from armcuda.networks.costs import receptive_radius
+from armcuda.models.model import Model, full_context
 from armcuda.networks.graph import Graph
 from armcuda.training.recipes import Recipe
 
@@ -36,9 +35,8 @@ class Checkpoint:
 
     def model(self) -> Model:
         """The weights so far, without tables."""
-        context = min(receptive_radius(self.graph), MAX_CONTEXT)
         training = {"recipe": asdict(self.recipe), "steps_done": self.steps_done, **self.settings}
-        return Model(self.graph, self.weights, context, None, training)
+        return Model(self.graph, self.weights, full_context(self.graph), None, training)
 
     def save(self, path: str | Path) -> None:
         tensors = {f"weights/{name}": array for name, array in self.weights.items()}

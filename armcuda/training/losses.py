@@ -7,6 +7,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from armcuda.networks.graph import LUMA
+
 LUMA_SHARE = 0.75
 RMS_FLOOR = 1e-3  # keeps the gradient finite on a crop that is already exact
 LOG_FLOOR = 1.5 / 255  # errors below this no longer raise a crop's weight
@@ -29,6 +31,6 @@ def loss_of(kind: str, errors: Tensor, scale: int) -> Tensor:
 @cache
 def _luma_weighting(scale: int) -> Tensor:
     """Maps RGB errors to three values whose mean square blends that of Y with that of RGB."""
-    luma = torch.tensor([0.299, 0.587, 0.114])
+    luma = torch.tensor(LUMA)
     form = 3 * LUMA_SHARE * torch.outer(luma, luma) + (1 - LUMA_SHARE) * torch.eye(3)
     return torch.kron(torch.linalg.cholesky(form).contiguous(), torch.eye(scale**2))

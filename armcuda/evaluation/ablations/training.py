@@ -9,9 +9,8 @@ import torch
 from tqdm import tqdm
 
 from armcuda.evaluation.ablations.bench import Bench, Curve
-from armcuda.models.model import MAX_CONTEXT, Model
+from armcuda.models.model import Model, full_context
 from armcuda.networks.backbones import backbone_graph
-from armcuda.networks.costs import receptive_radius
 from armcuda.networks.supernet import Supernet
 from armcuda.training.crops import CropSource
 from armcuda.training.processes import default_precision
@@ -65,8 +64,7 @@ def ablate_training(
         for step in tqdm(range(recipe.steps), title, leave=False, disable=None, unit="step"):
             steps[trainer.draw_branch(step) - 1] += 1
             trainer.step()
-        context = min(receptive_radius(graph), MAX_CONTEXT)
-        bench = bench_of(Model(graph, supernet.export_weights(), context))
+        bench = bench_of(Model(graph, supernet.export_weights(), full_context(graph)))
         return TrainedRun(graph.widths, steps, bench.single_branches(), bench.curve())
 
     usual = run()
