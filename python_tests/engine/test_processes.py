@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -34,13 +33,19 @@ def test_threads_share_an_upscaler():
 
 def test_the_gil_is_released():
     upscaler, image = Upscaler(threads=1), np.full((400, 600, 3), 99, np.uint8)
-    out = np.zeros((1600, 2400, 3), np.uint8)
-    worker = threading.Thread(target=lambda: upscaler(image, branch=-1, out=out))
-    worker.start()
-    seen = set()
-    while worker.is_alive():
-        seen.add(np.count_nonzero(out[::200, ::200, 0]))
-    assert seen - {0, out[::200, ::200, 0].size}, "Python never saw the result half made"
+
+    def python_sees_the_result_half_made():
+        out = np.zeros((1600, 2400, 3), np.uint8)
+        samples = out[::200, ::200, 0]
+        with ThreadPoolExecutor(1) as pool:
+            call = pool.submit(upscaler, image, branch=-1, out=out)
+            while not call.done():
+                if 0 < np.count_nonzero(samples) < samples.size:
+                    return True
+        return False
+
+    # A busy machine may give this thread no turn during one call. A held GIL never would.
+    assert any(python_sees_the_result_half_made() for _ in range(200))
 
 
 class Upscaled(torch.utils.data.Dataset):

@@ -10,6 +10,7 @@ import termios
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -258,9 +259,13 @@ def test_a_terminal_gets_a_progress_bar(photos):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
     subprocess.run(command_line("photos"), stdout=subprocess.DEVNULL, stderr=theirs, check=True)
-    assert b"| 3/3 [" in os.read(ours, 65536)
-    os.close(ours)
     os.close(theirs)
+    shown = b""
+    # One read may give only a part. Linux ends a closed terminal's text with an error.
+    with os.fdopen(ours, "rb", buffering=0) as terminal, suppress(OSError):
+        while part := terminal.read(4096):
+            shown += part
+    assert b"| 3/3 [" in shown
 
 
 def test_a_late_rank_takes_its_own_share_whatever_the_others_wrote(photos, monkeypatch, capsys):
