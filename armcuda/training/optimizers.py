@@ -25,7 +25,7 @@ class PrefixAdam:
     def step(self, prefixes: Prefixes, rate_share: float) -> None:
         for name, weight in self._weights.items():
             part = prefixes[name]
-            gradient = _gradient(weight)[part]
+            gradient = gradient_of(weight)[part]
             mean = self.state[f"{name}.mean"][part].lerp_(gradient, 0.1)
             square = self.state[f"{name}.square"][part].lerp_(gradient.square(), 0.001)
             count = self.state[f"{name}.count"][part].add_(1)
@@ -50,10 +50,7 @@ class Muon:
         self._first = first
         small = {name: weight for name, weight in weights.items() if weight.dim() == 1}
         self._adam = PrefixAdam(small, rate * self.ADAM_RATE_SHARE)
-        self._alike: dict[str, list[nn.Parameter]] = defaultdict(list)
-        for weight in weights.values():
-            if weight.dim() > 1:
-                self._alike["x".join(map(str, weight.shape))].append(weight)
+        self._alike = kernels_by_shape(weights)
         self.state = self._adam.state | {
             shape: torch.zeros_like(torch.stack(list(group)).flatten(2))
             for shape, group in self._alike.items()
@@ -65,7 +62,7 @@ class Muon:
         rate = self._rate * rate_share
         for shape, group in self._alike.items():
             gradients = torch.stack(
-                [self._scaled(weight, _gradient(weight)) for weight in group]
+                [self._scaled(weight, gradient_of(weight)) for weight in group]
             ).flatten(2)
             momentum = self.state[shape].lerp_(gradients, 1 - self.MOMENTUM)
             updates = orthogonalise(gradients.lerp_(momentum, self.MOMENTUM))
@@ -98,6 +95,15 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
-def _gradient(weight: nn.Parameter) -> Tensor:
+def kernels_by_shape(weights: dict[str, nn.Parameter]) -> dict[str, list[nn.Parameter]]:
+    """Kernels of one shape are updated as one batch."""
+    alike = defaultdict(list)
+    for weight in weights.values():
+        if weight.dim() > 1:
+            alike["x".join(map(str, weight.shape))].append(weight)
+    return alike
+
+
+def gradient_of(weight: nn.Parameter) -> Tensor:
     assert weight.grad is not None
     return weight.grad

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from armcuda.networks.costs import multiply_adds
 from armcuda.networks.graph import Graph
@@ -17,7 +18,7 @@ class Recipe:
     steps: int
     batch: int
     patch: int  # the side of an input crop
-    optimizer: str  # "adam" or "muon"
+    optimizer: Literal["adam", "muon", "soap"]
     rate: float
     schedule: str  # "cosine" or "linear"
     # "l1"; "rms" of each crop; "luma", which is "rms" with Y weighted up; or "log" of each crop's
@@ -42,7 +43,7 @@ class Recipe:
         if self.reuse > MOST_REUSE:
             raise ValueError(f"reuse must be at most {MOST_REUSE}, not {self.reuse}")
         if self.contrast != 1 and self.optimizer != "muon":
-            raise ValueError(f"contrast needs Muon, and the {self.name} recipe uses Adam")
+            raise ValueError(f"contrast needs Muon, which the {self.name} recipe does not use")
         if not abs(self.power) <= 16:
             raise ValueError(f"power must lie between -16 and 16, not {self.power}")
 
@@ -57,8 +58,10 @@ class Recipe:
 PAPER = Recipe("paper", 2_000_000, 16, 32, "adam", 2e-4, "cosine", "l1", 2.0, 1, False)
 FAST = Recipe("fast", 10_000, 12, 40, "muon", 0.01, "linear", "rms", 0.5, 2, True)
 POLISH = replace(FAST, name="polish", rate=0.004, loss="luma", shuffle_colours=False)
-REFINE = replace(POLISH, name="refine", reuse=4, graphics=0.1, mentor=0.5)
-DISTIL = replace(REFINE, name="distil", batch=6, patch=48, rate=0.006, loss="log", reuse=12)
+REFINE = replace(
+    POLISH, name="refine", optimizer="soap", rate=0.001, reuse=4, graphics=0.1, mentor=0.5
+)
+DISTIL = replace(REFINE, name="distil", batch=6, patch=48, rate=0.002, loss="log", reuse=12)
 RECIPES = {recipe.name: recipe for recipe in (PAPER, FAST, POLISH, REFINE, DISTIL)}
 HEAVY_MULTIPLY_ADDS = 250_000  # a pixel, between plain-large and CARN
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import assert_never
+
 import numpy as np
 import torch
 import torch.distributed as dist
@@ -16,6 +18,7 @@ from armcuda.training.losses import loss_of
 from armcuda.training.optimizers import Muon, PrefixAdam
 from armcuda.training.processes import HALF_TYPES
 from armcuda.training.recipes import Recipe
+from armcuda.training.soap import Soap
 
 # fp16 gradients vanish unless the loss is scaled. Each step takes the first scale that does not
 # overflow, so there is no scaler whose state a checkpoint would need.
@@ -36,12 +39,7 @@ class Trainer:
     ) -> None:
         self.supernet = supernet.to(device)
         self._recipe, self._seed, self._precision = recipe, seed, precision
-        weights = self.supernet.named_weights()
-        self.optimizer = (
-            Muon(weights, recipe.rate, supernet.first_kernels, recipe.contrast)
-            if recipe.optimizer == "muon"
-            else PrefixAdam(weights, recipe.rate)
-        )
+        self.optimizer = _optimizer(self.supernet, recipe)
         self.steps_done = 0
         # The loss is taken in the targets' type. Small squares would vanish in fp16.
         wanted_type = torch.bfloat16 if precision == "bf16" else torch.float32
@@ -104,6 +102,19 @@ class Trainer:
                 assert parameter.grad is not None
                 parameter.grad /= loss_scale
         return bool(nn.utils.clip_grad_norm_(parameters, 10.0).isfinite())
+
+
+def _optimizer(supernet: Supernet, recipe: Recipe) -> PrefixAdam | Muon | Soap:
+    weights = supernet.named_weights()
+    match recipe.optimizer:
+        case "adam":
+            return PrefixAdam(weights, recipe.rate)
+        case "muon":
+            return Muon(weights, recipe.rate, supernet.first_kernels, recipe.contrast)
+        case "soap":
+            return Soap(weights, recipe.rate)
+        case _:
+            assert_never(recipe.optimizer)
 
 
 class _Loss(nn.Module):
