@@ -42,7 +42,8 @@ def add_teacher_options(parser: argparse.ArgumentParser, meaning: str) -> None:
         "--truth-share",
         type=float,
         metavar="S",
-        help=f"the true picture's share in the target (default: {TRUTH_SHARE}, or as trained)",
+        help=f"the truth's share in the target for the worst damage (default: {TRUTH_SHARE}, "
+        "or as trained)",
     )
     group.add_argument(
         "--clean-truth-share",

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from armcuda.data.codecs import compress_jpeg
-from armcuda.data.damage import DAMAGES, Reduction
+from armcuda.data.damage import DAMAGES, Reduction, jpeg_severity
 from armcuda.data.folders import Example, PictureFolder
 from armcuda.data.metrics import SSIM_WINDOW
 from armcuda.data.reduction import Levels, reduce_bicubic, to_grey
@@ -87,13 +87,14 @@ class Inputs:
         rng: np.random.Generator,
         reduction: Reduction = reduce_bicubic,
     ) -> Pair:
-        truth, small, nearly_clean = example.truth, example.given_input, True
+        truth, small, severity = example.truth, example.given_input, 0.0
         if self.grey:
             truth, small = to_grey(truth), None if small is None else to_grey(small)
         if small is None:
-            small, nearly_clean = DAMAGES[self.damage].apply(truth, scale, rng, reduction)
+            small, severity = DAMAGES[self.damage].apply(truth, scale, rng, reduction)
         if self.jpeg is not None:
-            small, nearly_clean = compress_jpeg(small, self.jpeg), False
-        return Pair(
-            small, self.teacher.target(small, truth, nearly_clean) if self.teacher else truth
-        )
+            small, severity = (
+                compress_jpeg(small, self.jpeg),
+                max(severity, jpeg_severity(self.jpeg)),
+            )
+        return Pair(small, self.teacher.target(small, truth, severity) if self.teacher else truth)

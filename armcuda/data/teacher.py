@@ -21,8 +21,8 @@ class Teacher:
 
     name: str
     upscaler: Upscaler
-    truth_share: float
-    clean_truth_share: float  # where the input is nearly clean
+    truth_share: float  # for the worst damage
+    clean_truth_share: float  # for nearly clean input. Between the two, the share slides.
 
     def __post_init__(self) -> None:
         for share in (self.truth_share, self.clean_truth_share):
@@ -34,8 +34,8 @@ class Teacher:
         result = self.upscaler(np.ascontiguousarray(small), branch=-1)
         return resize(result, small.shape[0] * scale, small.shape[1] * scale)
 
-    def target(self, small: Levels, truth: Levels, nearly_clean: bool) -> Levels:
-        share = np.float32(self.clean_truth_share if nearly_clean else self.truth_share)
+    def target(self, small: Levels, truth: Levels, severity: float) -> Levels:
+        share = np.float32(severity * self.truth_share + (1 - severity) * self.clean_truth_share)
         result = self.result(small, len(truth) // len(small))
         # A teacher may darken or tint what it sharpens. Its student must not learn that.
         drift = (_mean_colour(result) - _mean_colour(truth)).astype(np.float32)

@@ -41,8 +41,8 @@ def test_the_target_has_the_truths_colour_and_its_share_at_any_scale(teacher, sc
     small, upscaler = reduce_bicubic(truth // 8 * 7, scale), Upscaler(teacher)
     result = np.asarray(Image.fromarray(upscaler(small, branch=-1)).resize(truth.shape[1::-1]))
     result = result + truth.mean((0, 1)) - result.mean((0, 1))
-    for nearly_clean, share in ((False, 0.25), (True, 0.6)):
-        target = Teacher("loud", upscaler, 0.25, 0.6).target(small, truth, nearly_clean)
+    for severity, share in ((1, 0.25), (0.4, 0.46), (0, 0.6)):
+        target = Teacher("loud", upscaler, 0.25, 0.6).target(small, truth, severity)
         assert (
             largest_difference(target, (share * truth + (1 - share) * result).clip(0, 255)) <= 0.501
         )

@@ -48,7 +48,7 @@ def test_damage_is_seeded_varied_and_never_shifts_the_picture(name, scale, chann
     draws = [draw(seed) for seed in range(40)]
     assert np.array_equal(draws[7][0], draw(7)[0])
     assert len({small.tobytes() for small, _ in draws}) > 20
-    assert 0 < sum(nearly_clean for _, nearly_clean in draws) < 10
+    assert 0 < sum(severity == 0 for _, severity in draws) < 10
     for small, _ in draws:
         shifted = [np.roll(clean, step, axis) for step in (-1, 1) for axis in (0, 1)]
         assert small.shape == clean.shape
@@ -75,6 +75,21 @@ def test_each_damage_has_its_kinds(monkeypatch, name, kinds):
         damage.DAMAGES[name].apply(photograph(1, 16, 16), 1, np.random.default_rng(seed))
         seen |= {*calls, *["twice"] * (calls.count("compress_jpeg") == 2)}
     assert seen == set(kinds.split())
+
+
+@pytest.mark.parametrize("codec", ["jpeg", "webp", "h264"])
+def test_severity_rises_with_the_harm_that_a_codec_does(codec):
+    truth, settings = photograph(0, 48, 48), damage.DAMAGES["heavy"].codecs[codec].settings
+    alone = damage.Damage(clean=0, codecs={codec: damage.Codec(1, settings)})
+    draws = [alone.apply(truth, 1, np.random.default_rng(seed)) for seed in range(20)]
+    qualities, severities = np.array([(psnr(small, truth), each) for small, each in draws]).T
+    assert 0 <= severities.min() < 0.2 and 0.8 < severities.max() <= 1
+    assert np.corrcoef(qualities, severities)[0, 1] < -0.7
+
+
+def test_a_stated_jpeg_has_the_severity_that_training_gives_it():
+    severities = [damage.jpeg_severity(quality) for quality in (10, 30, 60, 89, 100)]
+    assert severities == pytest.approx([1, 1, 0.5, 0, 0], abs=0.01)
 
 
 def test_other_reductions_are_softer_and_sharper_than_bicubic():

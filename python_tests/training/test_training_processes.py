@@ -72,7 +72,9 @@ Trainer.step = fatal
     assert "model.safetensors" in whole and whole == broken
 
 
-def test_two_processes_draw_alike_agree_and_resume_without_a_shared_disk(train, tmp_path):
+@pytest.mark.parametrize("options", ["", "--teacher plain --backbone plain --reuse 2"])
+def test_two_processes_draw_alike_agree_and_resume_without_a_shared_disk(train, tmp_path, options):
+    train += tuple(options.split())
     watched = """
 import json, zlib
 import torch.distributed as dist
