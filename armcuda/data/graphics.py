@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFont
 from armcuda.data.reduction import Levels, from_pillow
 
 FINENESS = 8  # canvas pixels to a pixel of the screen, which antialias the truth
-SKY_SHARE = 0.2  # these are only a smooth shading, in which a codec leaves steps
+SKY_SHARE = 0.25  # these are only a smooth shading, in which a codec leaves steps
 FONTS = (  # those that come with matplotlib, so that every machine draws the same
     *("DejaVuSans", "DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono"),
     *("DejaVuSerif", "STIXGeneral", "STIXGeneralItalic", "cmss10"),
@@ -47,7 +47,7 @@ def draw_graphics(side: int, scale: int, rng: np.random.Generator) -> Levels:
 
 
 def _shading(side: int, colour: ArrayLike, rng: np.random.Generator) -> Image.Image:
-    corners = np.asarray(colour) + rng.normal(0, 8, (2, 2, 1)) + rng.normal(0, 3, (2, 2, 3))
+    corners = np.asarray(colour) + rng.normal(0, 8, (2, 2, 1)) + rng.normal(0, 5, (2, 2, 3))
     coarse = Image.fromarray(corners.clip(0, 255).astype(np.uint8))
     # The box runs between the pixels' centres, beyond which the shading would be flat.
     return coarse.resize((side, side), Image.Resampling.BILINEAR, (0.5, 0.5, 1.5, 1.5))

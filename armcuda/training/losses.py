@@ -13,6 +13,8 @@ LUMA_SHARE = 0.75
 RMS_FLOOR = 1e-3  # keeps the gradient finite on a crop that is already exact
 LOG_FLOOR = 1.5 / 255  # errors below this no longer raise a crop's weight
 LOG_GAIN = 0.02  # makes the gradient about as large as that of "rms", for the same clipping
+STEP_FLOOR = 0.7 / 255  # a crop whose errors jump by much more is detail, and not a smooth area
+STEP_GAIN = 0.08
 
 
 def loss_of(kind: str, errors: Tensor, scale: int) -> Tensor:
@@ -24,8 +26,15 @@ def loss_of(kind: str, errors: Tensor, scale: int) -> Tensor:
         errors = errors @ _luma_weighting(scale).to(errors)
     mean_squares = errors.square().flatten(1).sum(1).float() / errors[0].numel()
     if kind == "log":
-        return (mean_squares / LOG_FLOOR**2).log1p().mean() * LOG_GAIN
+        return (mean_squares / LOG_FLOOR**2).log1p().mean() * LOG_GAIN + _step_loss(errors, scale)
     return (mean_squares + RMS_FLOOR**2).sqrt().mean()
+
+
+def _step_loss(errors: Tensor, scale: int) -> Tensor:
+    """A codec's steps in a sky are plain to see, and yet a small part of its squared error."""
+    coarse = errors.unflatten(3, (-1, scale**2)).mean(4, dtype=torch.float32)
+    down, across = (coarse.diff(dim=axis).square().mean((1, 2, 3)) for axis in (1, 2))
+    return ((down + across) / (down + across + STEP_FLOOR**2)).mean() * STEP_GAIN
 
 
 @cache

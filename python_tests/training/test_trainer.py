@@ -101,10 +101,19 @@ def test_our_losses_are_each_crops_rms(new_trainer, crops, recipe, luma_share):
 
 
 def test_the_log_loss_weighs_a_faint_error_like_a_strong_one():
-    errors = torch.randn(2, 12, 5, 7) * torch.tensor([0.02, 0.2]).view(2, 1, 1, 1)
+    noise = torch.randn(2, 12, 5, 7, generator=torch.Generator().manual_seed(0))
+    errors = noise * torch.tensor([0.04, 0.4]).view(2, 1, 1, 1)
     halved = [errors * torch.tensor(each).view(2, 1, 1, 1) for each in ([0.5, 1], [1, 0.5])]
     faint, strong = (loss_of("log", errors, 2) - loss_of("log", each, 2) for each in halved)
-    assert 0.8 * strong < faint < strong
+    assert 0.9 < faint / strong < 1.1
+
+
+def test_the_log_loss_minds_a_step_in_a_smooth_area_and_not_in_detail():
+    rows = torch.arange(16.0).view(1, 1, 16, 1).expand(1, 12, 16, 9)
+    steps, slope = ((each - each.mean()) / each.std() / 255 for each in (rows // 4 % 2, rows))
+    assert loss_of("log", steps, 2) > 3 * loss_of("log", slope, 2)
+    detail = 0.05 * torch.randn(rows.shape, generator=torch.Generator().manual_seed(0))
+    assert loss_of("log", detail + steps, 2) < 1.01 * loss_of("log", detail + slope, 2)
 
 
 def test_a_mentor_learns_the_truth_and_is_part_of_the_narrow_widths_target(new_trainer, crops):
@@ -198,7 +207,8 @@ def test_a_warm_start_takes_the_body_from_another_scale_and_width():
 
 @pytest.mark.parametrize("scale", [1, 2, 3])
 def test_a_warm_start_at_another_scale_adds_the_same_detail_reduced(scale):
-    graph, image = backbone_graph("plain", 4, (8,)), torch.rand(1, 3, 9, 11)
+    graph = backbone_graph("plain", 4, (8,))
+    image = torch.rand(1, 3, 9, 11, generator=torch.Generator().manual_seed(0))
     given = random_weights(graph)
     donor, supernet = Supernet(graph, given), Supernet(backbone_graph("plain", scale, (8,)))
     warm_start(supernet, graph, given)
