@@ -34,6 +34,9 @@ def draw_graphics(side: int, scale: int, rng: np.random.Generator) -> Levels:
     canvas = _Canvas(side, scale * fineness, rng)
     scenes = (
         (canvas.panel, canvas.rule, canvas.text, canvas.rule, canvas.text),
+        # Beside text, whose error is far larger, a lone line would teach little.
+        (canvas.rule, canvas.rule),
+        (canvas.panel, canvas.panel, canvas.rule),
         (canvas.text, canvas.text, canvas.text),
         (canvas.panel, canvas.paragraph, canvas.rule),
         (canvas.shape, canvas.shape, canvas.stroke, canvas.curve),

@@ -8,16 +8,20 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import ImageEnhance
 
 from armcuda.data.folders import Example, PictureFolder
 from armcuda.data.graphics import draw_graphics
 from armcuda.data.inputs import Inputs, Pair
 from armcuda.data.metrics import detail
-from armcuda.data.reduction import Levels, reduce_bicubic, reduce_by_area
+from armcuda.data.reduction import Levels, from_pillow, reduce_bicubic, reduce_by_area, to_pillow
 from armcuda.training.picture_store import PictureStore, StoredPicture
 from armcuda.training.recipes import Recipe
 
 SHRINKS = (1.0, 0.9, 0.8, 0.7, 0.6)
+DISTORTED_SHRINKS = (0.45, 1.15)  # above 1 counts as 1, so many crops keep their own sharpness
+MOST_STRETCH = 0.2  # the logarithm of how much one side's shrink may differ from that
+RECOLOURED_SHARE, NEGATIVE_SHARE, SATURATIONS = 0.3, 0.3, (0.8, 1.7)
 REDUCED_SCREEN_SHARE = 0.4  # of drawn crops. The others are screens at their own size.
 
 
@@ -53,6 +57,8 @@ class CropSource:
         colours = rng.permutation(3) if recipe.shuffle_colours else None
         truth = _augment(_shrink(truth, recipe.patch * scale), turn, colours)
         small = None if small is None else _augment(small, turn, colours)
+        if recipe.distort and small is None and rng.random() < RECOLOURED_SHARE:
+            truth = _recolour(truth, rng)
         return self._inputs.pair(Example("cut", truth, small), scale, rng)
 
     def _drawn(self, rng: np.random.Generator) -> Pair:
@@ -77,19 +83,32 @@ class CropSource:
                 self._store.square(truth, top * scale, left * scale, patch * scale),
                 self._store.square(small, top, left, patch),
             )
-        shrink = SHRINKS[rng.integers(len(SHRINKS))]
-        side = min(round(patch * scale / shrink), truth.height, truth.width)
+        if self._recipe.distort:
+            stretches = np.exp(rng.uniform(-MOST_STRETCH, MOST_STRETCH, 2))
+            shrinks = np.minimum(rng.uniform(*DISTORTED_SHRINKS) * stretches, 1).tolist()
+        else:
+            shrinks = [SHRINKS[rng.integers(len(SHRINKS))]] * 2
+        height, width = (
+            min(round(patch * scale / shrink), truth.height, truth.width) for shrink in shrinks
+        )
+        side = max(height, width)
         top, left = (int(rng.integers(size - side + 1)) for size in (truth.height, truth.width))
-        return self._store.square(truth, top, left, side), None
+        return self._store.square(truth, top, left, side)[:height, :width], None
 
 
 def _shrink(crop: Levels, side: int) -> Levels:
-    if len(crop) == side:
+    if crop.shape[:2] == (side, side):
         return crop
     # torch resizes bytes several times as fast as Pillow does.
     image = torch.from_numpy(np.ascontiguousarray(crop))[None].permute(0, 3, 1, 2)
     resized = F.interpolate(image, (side, side), mode="bicubic", antialias=True)
     return resized[0].permute(1, 2, 0).numpy()
+
+
+def _recolour(crop: Levels, rng: np.random.Generator) -> Levels:
+    shuffled = to_pillow(crop.take(rng.permutation(3), 2))
+    saturated = from_pillow(ImageEnhance.Color(shuffled).enhance(rng.uniform(*SATURATIONS)))
+    return 255 - saturated if rng.random() < NEGATIVE_SHARE else saturated
 
 
 def _augment(crop: Levels, turn: int, colours: np.ndarray | None) -> Levels:

@@ -32,6 +32,8 @@ class Recipe:
     graphics: float = 0.0  # the share of crops that are drawn
     # Above 0, the widest width trains in every step, and is this share of the others' target.
     mentor: float = 0.0
+    # Stretches and recolours crops, or a long run would learn a small folder's patterns by heart.
+    distort: bool = False
 
     def __post_init__(self) -> None:
         for field in ("steps", "batch", "patch", "rate", "contrast", "reuse"):
@@ -59,9 +61,18 @@ PAPER = Recipe("paper", 2_000_000, 16, 32, "adam", 2e-4, "cosine", "l1", 2.0, 1,
 FAST = Recipe("fast", 10_000, 12, 40, "muon", 0.01, "linear", "rms", 0.5, 2, True)
 POLISH = replace(FAST, name="polish", rate=0.004, loss="luma", shuffle_colours=False)
 REFINE = replace(
-    POLISH, name="refine", optimizer="soap", rate=0.001, reuse=4, graphics=0.1, mentor=0.5
+    POLISH,
+    name="refine",
+    optimizer="soap",
+    rate=0.001,
+    reuse=4,
+    graphics=0.1,
+    mentor=0.5,
+    distort=True,
 )
-DISTIL = replace(REFINE, name="distil", batch=6, patch=48, rate=0.002, loss="log", reuse=12)
+DISTIL = replace(
+    REFINE, name="distil", batch=6, patch=48, rate=0.002, loss="log", reuse=12, distort=False
+)
 RECIPES = {recipe.name: recipe for recipe in (PAPER, FAST, POLISH, REFINE, DISTIL)}
 HEAVY_MULTIPLY_ADDS = 250_000  # a pixel, between plain-large and CARN
 

@@ -16,7 +16,7 @@ from armcuda.data.graphics import draw_graphics
 from armcuda.data.inputs import Inputs
 from armcuda.data.reduction import reduce_at_random, reduce_bicubic
 from armcuda.training.crops import CropSource
-from armcuda.training.recipes import FAST, PAPER
+from armcuda.training.recipes import FAST, PAPER, POLISH
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4])
@@ -139,6 +139,22 @@ def test_each_input_is_the_reduction_of_its_truth(tmp_path, scale):
     assert truths.shape == (5, 11 * scale, 11 * scale, 3)
     for small, truth in zip(inputs, truths, strict=True):
         assert np.array_equal(small, reduce_bicubic(truth, scale))
+
+
+@pytest.mark.parametrize("distort", [False, True])
+def test_distorted_crops_are_stretched_and_some_recoloured(tmp_path, distort):
+    # Red rises as fast downwards as green does across, and blue is always the least.
+    rows, columns = np.mgrid[:60, :60]
+    save(tmp_path / "a.png", np.dstack([70 + 3 * rows, 70 + 3 * columns, 0 * rows]).astype("u1"))
+    recipe = replace(POLISH, patch=11, batch=60, distort=distort)
+    inputs, truths = batch_of(tmp_path, 2, recipe)
+    assert all(np.array_equal(a, reduce_bicubic(b, 2)) for a, b in zip(inputs, truths, strict=True))
+    kept = truths[~truths[..., 2].any((1, 2))]
+    stretches = np.abs(np.log(kept[..., 0].std((1, 2)) / kept[..., 1].std((1, 2))))
+    if distort:
+        assert 30 < len(kept) < 58 and np.median(stretches) > 0.05
+    else:
+        assert len(kept) == 60 and stretches.max() < 0.02
 
 
 def test_paired_crops_stay_aligned_and_take_all_eight_turns(tmp_path):
