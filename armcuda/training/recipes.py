@@ -65,7 +65,6 @@ REFINE = replace(
     name="refine",
     optimizer="soap",
     rate=0.001,
-    reuse=4,
     graphics=0.1,
     mentor=0.5,
     distort=True,
