@@ -83,7 +83,7 @@ def test_restore_smooths_the_steps_of_a_jpeg_sky(scale):
         result = Upscaler("restore", scale)(sky / np.float32(255), **dial)
         return np.quantile(np.abs(np.diff(result, axis=0)), 0.98)
 
-    assert steepest_steps() < 0.6 * steepest_steps(branch=0)
+    assert steepest_steps() < 0.45 * steepest_steps(branch=0)
 
 
 def test_restore_x1_brings_a_bad_jpeg_nearer_its_truth():
@@ -98,10 +98,13 @@ def test_the_teachers_licence_ships_beside_restore():
     assert teacher in notice and "BSD 3-Clause" in notice
 
 
-def test_plain_x4_keeps_the_grey_of_thin_lines_and_of_dither():
-    upscaler, line = Upscaler("plain", 4), np.full((64, 64, 3), 235, np.uint8)
-    line[:, 40] = 120
-    assert min(upscaler(line).min(), upscaler(line.swapaxes(0, 1)).min()) > 70
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_plain_keeps_the_grey_of_thin_lines_and_of_dither(scale):
+    upscaler = Upscaler("plain", scale)
+    for column in (32, 40):  # at a patch's border, a line gets a narrower branch
+        line = np.full((64, 64, 3), 235, np.uint8)
+        line[:, column] = 120
+        assert min(upscaler(line).min(), upscaler(line.swapaxes(0, 1)).min()) > 70
     dither = np.tile(np.array([[255, 170], [170, 255]], np.uint8), (16, 16))
     assert upscaler(dither).mean() == pytest.approx(dither.mean(), abs=3)
 
@@ -119,9 +122,9 @@ def test_a_patch_is_what_its_branch_gives_on_the_whole_image():
 @pytest.mark.parametrize(
     ("name", "scale", "decibels"),
     [
-        ("plain", 2, 37.42),
+        ("plain", 2, 37.44),
         ("plain", 3, 33.61),
-        ("plain", 4, 31.25),
+        ("plain", 4, 31.27),
         ("plain-large", 4, 31.5),
         ("fsrcnn", 4, 30.5),
         ("espcn", 4, 30.5),
