@@ -34,7 +34,7 @@ def _step_loss(errors: Tensor, scale: int) -> Tensor:
     """A codec's steps in a sky are plain to see, and yet a small part of its squared error."""
     coarse = errors.unflatten(3, (-1, scale**2)).mean(4, dtype=torch.float32)
     down, across = (coarse.diff(dim=axis).square().mean((1, 2, 3)) for axis in (1, 2))
-    return ((down + across) / (down + across + STEP_FLOOR**2)).mean() * STEP_GAIN
+    return torch.mean((down + across) / (down + across + STEP_FLOOR**2)) * STEP_GAIN
 
 
 @cache
