@@ -96,6 +96,7 @@ def test_an_impossible_deadline_interpolates_and_says_so_once(upscaler, monkeypa
     fake_clock(monkeypatch, stream)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
+        warnings.simplefilter("ignore", ResourceWarning)  # other tests' garbage may be freed here
         for _ in range(12):
             assert np.array_equal(stream(frame), upscaler(frame, branch=0))
     assert ["not even interpolation" in str(each.message) for each in caught] == [True]

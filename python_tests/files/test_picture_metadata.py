@@ -221,4 +221,5 @@ def test_text_in_any_script_survives_the_way_through_a_tiff(tmp_path):
         tmp_path / "a.tif", smooth_picture(), extratags=[(315, 2, 0, "Zoë 雪".encode())]
     )
     result = upscale_file(upscale_file(tmp_path / "a.tif", format="png"), format="tiff")
-    assert tifffile.TiffFile(result).pages[0].tags["Artist"].value == "Zoë 雪"
+    with tifffile.TiffFile(result) as tiff:
+        assert tiff.pages[0].tags["Artist"].value == "Zoë 雪"

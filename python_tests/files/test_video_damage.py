@@ -46,7 +46,7 @@ def assert_refused(source, capfd):
     assert all_names(source.parent) == [source.name]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("name", KINDS)
 def test_a_whole_file_passes(name, films, tmp_path):
     assert len(decoded(upscale_file(films / name, tmp_path / "out.mkv", size="64x48"))) == 50

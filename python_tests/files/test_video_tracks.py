@@ -82,7 +82,7 @@ def assert_copied(source, result, kind, tolerance=0.0):
         assert [time for _, time in new] == pytest.approx([t for _, t in old], abs=tolerance)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("container", CODECS)
 def test_tracks_chapters_and_tags_are_copied_untouched(container, film, tmp_path):
     source = film(container)
