@@ -93,8 +93,6 @@ class Inputs:
         if small is None:
             small, severity = DAMAGES[self.damage].apply(truth, scale, rng, reduction)
         if self.jpeg is not None:
-            small, severity = (
-                compress_jpeg(small, self.jpeg),
-                max(severity, jpeg_severity(self.jpeg)),
-            )
+            small = compress_jpeg(small, self.jpeg)
+            severity = max(severity, jpeg_severity(self.jpeg))
         return Pair(small, self.teacher.target(small, truth, severity) if self.teacher else truth)

@@ -32,7 +32,7 @@ class Recipe:
     graphics: float = 0.0  # the share of crops that are drawn
     # Above 0, the widest width trains in every step, and is this share of the others' target.
     mentor: float = 0.0
-    # Stretches and recolours crops, or a long run would learn a small folder's patterns by heart.
+    # Stretches and recolours crops, so that a small folder gives more variety.
     distort: bool = False
 
     def __post_init__(self) -> None:

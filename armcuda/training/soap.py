@@ -16,7 +16,7 @@ MOMENTUM = 0.95
 MEMORY = 0.99  # of the squares and covariances
 DECAY = 0.04
 ADAM_RATE_SHARE = 0.2
-AXES_EVERY = 64  # steps. Finding them takes about as long as three steps.
+AXES_EVERY = 64  # steps. Finding them is too slow to do in each.
 
 
 class Soap:
