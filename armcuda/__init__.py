@@ -9,11 +9,11 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 from typing import TYPE_CHECKING
 
-from armcuda.inference.one_call import upscale
-from armcuda.inference.planning import Plan
-from armcuda.inference.stream import Stream
-from armcuda.inference.upscaler import Upscaler
 from armcuda.networks.builder import Builder
+from armcuda.one_call import upscale
+from armcuda.routing.planner import Plan
+from armcuda.stream import Stream
+from armcuda.upscaler import Upscaler
 
 __version__ = "0.2.0"
 __all__ = ["Builder", "FolderError", "Plan", "Stream", "Upscaler", "upscale", "upscale_file"]

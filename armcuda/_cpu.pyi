@@ -3,8 +3,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.inference.images import NativeImage
-from armcuda.inference.int8.quantising import IntegerLayer
+from armcuda.engines.quantising import IntegerLayer
+from armcuda.images.views import NativeImage
 from armcuda.networks.program import Program
 
 def instruction_sets() -> list[str]: ...

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.inference.images import NativeImage
+from armcuda.images.views import NativeImage
 from armcuda.networks.program import Program
 
 ARCHITECTURES: str

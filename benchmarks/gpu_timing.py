@@ -16,14 +16,14 @@ from torch import Tensor
 from torch_peer import TorchPeer
 
 from armcuda import Upscaler
-from armcuda.inference.cuda_engine import CudaEngine
-from armcuda.inference.cuda_kernels import Kernels
-from armcuda.inference.dial import Dial
-from armcuda.inference.engine import OneBranch
-from armcuda.inference.images import Image
+from armcuda.engines.cuda.engine import CudaEngine
+from armcuda.engines.cuda.kernels import Kernels
+from armcuda.engines.engine import OneBranch
+from armcuda.images.views import Image
 from armcuda.models.catalogue import open_model
 from armcuda.models.model import Model
 from armcuda.networks.costs import multiply_adds
+from armcuda.routing.dial import Dial
 
 Runner = Callable[[], object]
 Row = dict[str, str]

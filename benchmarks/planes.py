@@ -14,11 +14,11 @@ import harness
 import numpy as np
 
 from armcuda import Upscaler, _cpu
-from armcuda.inference.engine import patch_grid
-from armcuda.inference.images import Image
-from armcuda.inference.int8.engine import plane_kernels
-from armcuda.inference.int8.quantising import quantise
-from armcuda.inference.planes.layouts import samples
+from armcuda.engines.engine import patch_grid
+from armcuda.engines.int8 import plane_kernels
+from armcuda.engines.quantising import quantise
+from armcuda.images.frames.layouts import samples
+from armcuda.images.views import Image
 from armcuda.models.catalogue import open_model
 
 Frames = list[av.VideoFrame]

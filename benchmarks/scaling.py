@@ -4,7 +4,7 @@ import harness
 import numpy as np
 
 from armcuda import Upscaler
-from armcuda.inference.cpu_engine import CpuEngine
+from armcuda.engines.cpu import CpuEngine
 
 CORES = (2, 8, 32, 64)
 

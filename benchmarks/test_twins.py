@@ -13,8 +13,8 @@ import torch
 from peers import best_peers
 
 from armcuda import Upscaler
-from armcuda.inference.cpu_engine import CpuEngine, default_threads
-from armcuda.inference.images import Image
+from armcuda.engines.cpu import CpuEngine, default_threads
+from armcuda.images.views import Image
 from armcuda.models.catalogue import open_model
 from armcuda.models.model import Model
 from armcuda.networks.builder import build_graph

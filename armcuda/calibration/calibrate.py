@@ -10,13 +10,13 @@ import numpy as np
 
 from armcuda.calibration.context import needed_context
 from armcuda.calibration.machine import Machine
+from armcuda.calibration.peaks import with_peaks
 from armcuda.calibration.survey import Survey, survey
 from armcuda.calibration.tables import Binning, build_tables, default_eta
 from armcuda.data.folders import Example, PictureFolder
 from armcuda.data.graphics import draw_graphics
 from armcuda.data.inputs import Inputs
 from armcuda.data.reduction import Levels, reduce_by_area
-from armcuda.inference.int8.peaks import with_peaks
 from armcuda.models.model import Model
 from armcuda.models.tables import RULES
 

@@ -17,7 +17,7 @@ from armcuda.data.folders import PictureFolder
 from armcuda.data.inputs import Inputs
 from armcuda.data.metrics import detail, psnr
 from armcuda.data.reduction import Levels
-from armcuda.inference.engine import ByPatch, Route
+from armcuda.engines.engine import ByPatch, Route
 from armcuda.models.model import Model
 from armcuda.networks.costs import receptive_radius
 

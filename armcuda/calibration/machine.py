@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armcuda.inference.upscaler import Upscaler
 from armcuda.models.model import Model
 from armcuda.models.tables import Tables
+from armcuda.upscaler import Upscaler
 
 
 @dataclass(frozen=True)

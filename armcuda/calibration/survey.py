@@ -13,8 +13,8 @@ from armcuda.data.folders import Example
 from armcuda.data.inputs import Inputs
 from armcuda.data.metrics import decibels, shave
 from armcuda.data.reduction import Levels
-from armcuda.inference.planning import Branches, Scores
 from armcuda.models.model import Model
+from armcuda.routing.planner import Branches, Scores
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from armcuda.calibration.survey import Survey, pooled
 from armcuda.data.metrics import decibels
-from armcuda.inference.planning import Branches, Planner, Scores, switches
 from armcuda.models.model import UNCALIBRATED_PATCH, Model
 from armcuda.models.tables import MAX_BINS, RULES, SCORE_UNIT, Tables
+from armcuda.routing.planner import Branches, Planner, Scores, switches
 
 # What rounding to 8 bits adds anyway. One exact patch would make its bin's mean PSNR infinite.
 LEAST_ERROR = 1 / 12

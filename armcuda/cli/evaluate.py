@@ -15,8 +15,8 @@ from armcuda.evaluation.measurement import measure
 from armcuda.evaluation.plots import plot_measurements
 from armcuda.evaluation.protocols import PROTOCOLS, Protocol
 from armcuda.evaluation.sheets import save_sheet, sheet_path
-from armcuda.inference.dial import Dial
 from armcuda.models.catalogue import DEFAULT_MODEL
+from armcuda.routing.dial import Dial
 from armcuda.training.checkpoint import open_trained
 
 

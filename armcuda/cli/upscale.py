@@ -6,13 +6,13 @@ import argparse
 import warnings
 
 from armcuda.cli.options import add_machine_options, add_rule_option
+from armcuda.engines.cpu import PRECISIONS
 from armcuda.files.batch import Batch
 from armcuda.files.formats import SUFFIXES
 from armcuda.files.ranks import Rank
 from armcuda.files.report import PrintedReport
 from armcuda.files.settings import FIELDS, Settings
 from armcuda.files.streams import PIPE, upscale_piped
-from armcuda.inference.cpu_engine import PRECISIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,6 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     result.add_argument("--quality", type=int, help="1 to 100, for lossy formats (default: high)")
     result.add_argument("--dpi", type=float, help="a picture's resolution (default: the input's)")
     result.add_argument("--map", action="store_true", help="also write it tinted by branch")
+    result.add_argument("--max-pixels", type=int)
+    result.add_argument("--strip", action="store_true")
+    result.add_argument("--salvage", action="store_true")
     video = parser.add_argument_group("video")
     video.add_argument(
         "--codec",

@@ -11,7 +11,7 @@ from armcuda.files import formats
 from armcuda.files.pictures import profiles
 from armcuda.files.pictures.picture import CMYK
 from armcuda.files.pictures.reading import read_picture
-from armcuda.inference.images import check_output_size
+from armcuda.images.views import check_output_size
 
 # `upscale` refuses these, as Pillow reads their deep colour as 8 bits. That suffices here.
 _SHALLOW_SUFFIXES = (".ppm", ".pgm", ".jp2")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda.data.reduction import Levels, resize
-from armcuda.inference.upscaler import Upscaler
+from armcuda.upscaler import Upscaler
 
 TRUTH_SHARE = 0.25
 

@@ -12,8 +12,8 @@ from armcuda.data.inputs import Inputs
 from armcuda.data.metrics import luma, psnr, shave, ssim
 from armcuda.data.reduction import Levels
 from armcuda.evaluation.protocols import Protocol
-from armcuda.inference.dial import Dial
 from armcuda.networks.costs import paper_flops
+from armcuda.routing.dial import Dial
 
 
 @dataclass(frozen=True)

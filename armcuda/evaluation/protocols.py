@@ -11,10 +11,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from armcuda.calibration.machine import Machine, with_blank_tables
 from armcuda.data.inputs import SMALLEST_INPUT
 from armcuda.data.reduction import Levels
-from armcuda.inference.dial import Dial
-from armcuda.inference.planning import Branches
 from armcuda.models.model import Model
 from armcuda.networks.costs import PAPER_PATCH, paper_flops
+from armcuda.routing.dial import Dial
+from armcuda.routing.planner import Branches
 
 PAPER_STRIDE = 28
 

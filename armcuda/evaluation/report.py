@@ -11,7 +11,7 @@ import numpy as np
 
 from armcuda.data.folders import printable
 from armcuda.evaluation.measurement import Measurement
-from armcuda.inference.dial import Dial
+from armcuda.routing.dial import Dial
 
 BICUBIC, WIDEST = Dial(branch=0), Dial(branch=-1)
 

@@ -16,7 +16,7 @@ from armcuda.data.metrics import detail
 from armcuda.data.reduction import Levels, resize, to_pillow
 from armcuda.evaluation.protocols import Protocol
 from armcuda.evaluation.report import label
-from armcuda.inference.dial import Dial
+from armcuda.routing.dial import Dial
 
 CROP = 256  # a side, in pixels of the result
 RANKS = (1.0, 0.65, 0.2)  # of a picture's crops by detail: the busiest, a usual and a smooth one

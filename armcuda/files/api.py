@@ -12,7 +12,7 @@ from armcuda.files.ranks import Rank
 from armcuda.files.report import PrintedReport, Report, explain
 from armcuda.files.settings import Settings
 from armcuda.files.streams import upscale_stream
-from armcuda.inference.sizing import Box
+from armcuda.images.sizing import Box
 from armcuda.models.catalogue import ModelSource
 
 Location = str | PathLike[str]
@@ -51,6 +51,9 @@ class Options(TypedDict, total=False):
     duration: float | str | None
     drop_tracks: bool
     map: bool
+    max_pixels: int | None
+    strip: bool
+    salvage: bool
     device: str | None
     threads: int | None
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from armcuda import __version__
 from armcuda.atomic import partial_file, protecting, publish, refuse_input, remove_leftovers
+from armcuda.engines.cpu import default_threads
 from armcuda.files import formats
 from armcuda.files.branch_map import LEGEND
 from armcuda.files.enlarging import Enlarger, Models
@@ -21,7 +22,6 @@ from armcuda.files.ranks import Rank
 from armcuda.files.report import Report
 from armcuda.files.settings import Settings
 from armcuda.files.tasks import Task, announce, open_task, pass_on_notes
-from armcuda.inference.cpu_engine import default_threads
 
 # Pictures run side by side while their results fit in this many bytes. Larger ones run alone.
 SHARED_BYTES = 2**29

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.inference.images import FULL_SCALE, Pixels, Size
-from armcuda.inference.planning import Plan
+from armcuda.images.views import FULL_SCALE, Pixels, Size
+from armcuda.routing.planner import Plan
 
 STRENGTH = 0.4
 # The colours of the ARM paper's figure 10.

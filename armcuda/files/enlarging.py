@@ -14,19 +14,20 @@ from typing import Any
 
 import numpy as np
 
+from armcuda import kinds
+from armcuda.chain import Chain
+from armcuda.engines.placement import Placement
 from armcuda.files.branch_map import tinted
 from armcuda.files.settings import Settings
-from armcuda.inference import kinds
-from armcuda.inference.chain import Chain
-from armcuda.inference.defaults import Content
-from armcuda.inference.dial import Dial
-from armcuda.inference.images import Pixels
-from armcuda.inference.model_set import ModelSet
-from armcuda.inference.placement import Placement
-from armcuda.inference.sizing import Size, Sizing
-from armcuda.inference.still_deadline import StillDeadline
-from armcuda.inference.stream import Stream
+from armcuda.images.size import Size
+from armcuda.images.sizing import Sizing
+from armcuda.images.views import Pixels
+from armcuda.model_set import ModelSet
+from armcuda.models.defaults import Content
 from armcuda.networks.costs import parameter_count
+from armcuda.routing.dial import Dial
+from armcuda.still_deadline import StillDeadline
+from armcuda.stream import Stream
 
 LARGE_NETWORK = 2_000_000  # parameters
 Enlarge = Callable[..., Any]  # (an array or an av.VideoFrame, out=None)

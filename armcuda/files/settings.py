@@ -10,9 +10,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from armcuda.files.formats import named_format
-from armcuda.inference.dial import Dial, checked_strength
-from armcuda.inference.sizing import Box, Target
+from armcuda.images.sizing import Box, Target
 from armcuda.models.catalogue import ModelSource
+from armcuda.routing.dial import Dial, checked_strength
 
 FIELDS = ("auto", "progressive", "interlaced", "telecine")
 
@@ -44,6 +44,9 @@ class Settings:
     duration: float | None = None
     drop_tracks: bool = False
     map: bool = False
+    max_pixels: int | None = None
+    strip: bool = False
+    salvage: bool = False
     device: str | None = None
     threads: int | None = None
 

@@ -9,8 +9,8 @@ from typing import BinaryIO, Protocol
 from armcuda.files import formats
 from armcuda.files.enlarging import Enlarger, Models
 from armcuda.files.report import Report
-from armcuda.inference.defaults import Content
-from armcuda.inference.sizing import Sizing, show_size
+from armcuda.images.sizing import Sizing, show_size
+from armcuda.models.defaults import Content
 
 
 class Task(Protocol):

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from armcuda.inference.torch_engine import without_tf32
+from armcuda.engines.torch_engine import without_tf32
 from armcuda.networks.costs import paper_flops
 from armcuda.networks.supernet import Supernet
 from armcuda.training.batches import Batches

@@ -8,7 +8,7 @@ import pytest
 from cuda_targets import Emulator, Gpu, build_emulator
 from support import ROOT, SHARED
 
-from armcuda.inference.cuda_engine import require_cuda
+from armcuda.engines.cuda.engine import require_cuda
 
 sys.path.append(str(ROOT / "benchmarks"))
 

@@ -17,10 +17,10 @@ import torch
 from support import ROOT
 
 from armcuda import Upscaler
-from armcuda.inference.cuda_engine import CudaEngine
-from armcuda.inference.cuda_kernels import Limits
-from armcuda.inference.images import Image
-from armcuda.inference.torch_engine import TorchEngine
+from armcuda.engines.cuda.engine import CudaEngine
+from armcuda.engines.cuda.kernels import Limits
+from armcuda.engines.torch_engine import TorchEngine
+from armcuda.images.views import Image
 
 KIB = 1024
 # Ceilings on a device's limits, which make it plan as another would.
@@ -60,7 +60,7 @@ class Gpu(Target):
 
     def engine(self, model, ceilings=None, strength=1.0):
         """Without the check on first use, which some of the tests' models would fail."""
-        with mock.patch("armcuda.inference.cuda_engine.verify"):
+        with mock.patch("armcuda.engines.cuda.engine.verify"):
             return self.checked_engine(model, ceilings, strength)
 
     def checked_engine(self, model, ceilings=None, strength=1.0):

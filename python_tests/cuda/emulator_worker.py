@@ -11,8 +11,8 @@ import sys
 
 import numpy as np
 
-from armcuda.inference.cuda_kernels import Kernels
-from armcuda.inference.cuda_probe import verify
+from armcuda.engines.cuda.kernels import Kernels
+from armcuda.engines.cuda.probe import verify
 
 COUNTERS = ("launches", "matrix_loads", "load_wavefronts", "multiplies", "warp_time", "launch_time")
 

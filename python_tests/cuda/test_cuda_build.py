@@ -11,7 +11,7 @@ import torch
 from support import ROOT, random_model
 
 from armcuda import Upscaler
-from armcuda.inference import cuda_engine
+from armcuda.engines.cuda import engine as cuda_engine
 
 
 @pytest.fixture(scope="module")

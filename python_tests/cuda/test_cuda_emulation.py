@@ -9,7 +9,7 @@ import pytest
 from cuda_targets import LAYERS, SM_86, Emulator, EmulatorStopped, build_emulator, run
 from support import ROOT, patchy_image, random_model
 
-from armcuda.inference.engine import ByBin, ByPatch, OneBranch
+from armcuda.engines.engine import ByBin, ByPatch, OneBranch
 from armcuda.networks.builder import build_graph
 
 WAITS = [

@@ -6,7 +6,7 @@ from cuda_targets import EmulatorStopped, both_paths, reference, run
 from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler
-from armcuda.inference.engine import ByPatch, OneBranch
+from armcuda.engines.engine import ByPatch, OneBranch
 from armcuda.networks.builder import build_graph
 
 

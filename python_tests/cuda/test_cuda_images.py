@@ -12,8 +12,8 @@ from edge_twin import opencv_scores
 from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler
-from armcuda.inference.engine import ByPatch, OneBranch
-from armcuda.inference.images import Image
+from armcuda.engines.engine import ByPatch, OneBranch
+from armcuda.images.views import Image
 from armcuda.models.tables import OPERATORS, SCORE_UNIT
 from armcuda.networks.builder import build_graph
 from armcuda.networks.costs import multiply_adds

@@ -11,7 +11,7 @@ from skimage import data
 from support import largest_difference, patchy_image, psnr, random_model
 
 from armcuda import Upscaler
-from armcuda.inference.engine import ByPatch, OneBranch
+from armcuda.engines.engine import ByPatch, OneBranch
 from armcuda.networks.backbones import BACKBONES
 from armcuda.networks.builder import build_graph
 

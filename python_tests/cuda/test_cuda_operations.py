@@ -10,8 +10,8 @@ from cuda_targets import LAYERS, SM_86, both_paths, floats, reference, run
 from random_graphs import random_operations
 from support import largest_difference, patchy_image, psnr, random_model
 
-from armcuda.inference.engine import UNCHANGED, ByPatch, OneBranch
-from armcuda.inference.probe import probe_picture
+from armcuda.engines.engine import UNCHANGED, ByPatch, OneBranch
+from armcuda.engines.probe import probe_picture
 from armcuda.models.catalogue import open_model
 from armcuda.networks.builder import build_graph
 

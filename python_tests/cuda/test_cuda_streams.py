@@ -10,7 +10,7 @@ from cuda_targets import reference
 from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler
-from armcuda.inference.engine import ByPatch, OneBranch
+from armcuda.engines.engine import ByPatch, OneBranch
 
 BUSY_CYCLES = 200_000_000  # about a tenth of a second
 device_dials = pytest.mark.parametrize("dial", [{"eta": math.inf}, {"branch": -1}], ids=str)

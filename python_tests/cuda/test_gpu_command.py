@@ -13,7 +13,7 @@ from support import ROOT, largest_difference, patchy_image, random_model
 from torch_peer import TorchPeer
 
 from armcuda import Upscaler
-from armcuda.inference.dial import Dial
+from armcuda.routing.dial import Dial
 
 
 class Rehearsal:

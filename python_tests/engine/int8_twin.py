@@ -5,9 +5,9 @@ from fractions import Fraction
 import numpy as np
 from support import patchy_image, random_model
 
-from armcuda.inference.engine import UNCHANGED, patch_grid
-from armcuda.inference.int8.peaks import with_peaks
-from armcuda.inference.int8.quantising import quantise
+from armcuda.calibration.peaks import with_peaks
+from armcuda.engines.engine import UNCHANGED, patch_grid
+from armcuda.engines.quantising import quantise
 from armcuda.networks.backbones import video
 from armcuda.networks.builder import build_graph
 

@@ -7,9 +7,9 @@ from scipy import ndimage
 from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler
-from armcuda.inference.alpha import Alpha
-from armcuda.inference.cpu_engine import CpuEngine
-from armcuda.inference.images import Image
+from armcuda.engines.cpu import CpuEngine
+from armcuda.images.alpha import Alpha
+from armcuda.images.views import Image
 
 MODEL = random_model("plain", 2)
 UPSCALER = Upscaler(MODEL)
@@ -53,7 +53,7 @@ def test_hidden_colour_has_no_influence_on_what_is_visible(channels, dial, scale
 
 @pytest.mark.parametrize("channels", [2, 4])
 def test_hidden_colour_is_interpolated_beyond_the_rim(channels, monkeypatch):
-    monkeypatch.setattr("armcuda.inference.alpha.BAND_PIXELS", 1)
+    monkeypatch.setattr("armcuda.images.alpha.BAND_PIXELS", 1)
     pixels = sprite(1, channels, height=75)
     beyond = ~near(pixels[:, :, -1] > 0)
     result, expected = UPSCALER(pixels, branch=-1), UPSCALER(pixels[:, :, :-1], branch=0)

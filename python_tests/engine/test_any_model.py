@@ -10,9 +10,9 @@ from support import largest_difference, patchy_image, random_model
 
 import armcuda
 from armcuda import Upscaler
-from armcuda.inference.runner import Runner
 from armcuda.networks import backbones
 from armcuda.networks.builder import build_graph
+from armcuda.runner import Runner
 
 IMAGE = patchy_image(70, 100, channels=4)
 IMAGE[:40, :40, 3] = 0
@@ -93,6 +93,6 @@ def test_a_large_picture_goes_in_bands_that_do_not_show(asked, monkeypatch):
         run(runner, source, *others)
 
     monkeypatch.setattr(Runner, "run", recording)
-    monkeypatch.setattr("armcuda.inference.chain.BAND_BYTES", 1)
+    monkeypatch.setattr("armcuda.chain.BAND_BYTES", 1)
     assert largest_difference(upscaler(image), whole) <= 1
     assert heights[0] < 290

@@ -11,10 +11,10 @@ from random_graphs import random_graph, random_operations
 from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
-from armcuda.inference.cpu_engine import CpuEngine
-from armcuda.inference.engine import UNCHANGED, ByPatch
-from armcuda.inference.images import Image
-from armcuda.inference.torch_engine import TorchEngine
+from armcuda.engines.cpu import CpuEngine
+from armcuda.engines.engine import UNCHANGED, ByPatch
+from armcuda.engines.torch_engine import TorchEngine
+from armcuda.images.views import Image
 from armcuda.models.model import Model
 from armcuda.networks.builder import build_graph
 

@@ -10,8 +10,8 @@ from support import largest_difference, patchy_image, psnr, random_model
 
 from armcuda import Upscaler, _cpu
 from armcuda.ffmpeg.filtering import Filters, hidden_facts
-from armcuda.inference.planes.filters import Axis, Filter, Plane
-from armcuda.inference.planes.layouts import Layout
+from armcuda.images.frames.layouts import Layout
+from armcuda.images.frames.planes import Axis, Filter, Plane
 
 PLANAR = ["yuv420p", "yuvj420p", "yuv422p10le", "yuv444p12le", "yuv420p16le", "yuv411p"]
 PLANAR += ["yuva420p", "gray", "gray10le", "nv12", "nv21", "nv16", "p010le", "p416le"]

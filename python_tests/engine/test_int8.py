@@ -10,11 +10,11 @@ from int8_twin import expected_result, integer_networks, random_case, video_mode
 from support import largest_difference, patchy_image, psnr, random_model
 
 from armcuda import Upscaler, _cpu
+from armcuda.calibration.peaks import with_peaks
 from armcuda.data.codecs import compress_video
 from armcuda.data.reduction import reduce_bicubic
-from armcuda.inference.engine import ByPatch
-from armcuda.inference.images import Image
-from armcuda.inference.int8.peaks import with_peaks
+from armcuda.engines.engine import ByPatch
+from armcuda.images.views import Image
 
 KERNELS = [name for name, _, has_int8 in _cpu.plane_kernels() if has_int8]
 pytestmark = pytest.mark.skipif(not KERNELS, reason="needs AVX2 or NEON's dot product")

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from support import largest_difference, patchy_image, psnr, random_model
 
 from armcuda import Upscaler, _cpu
-from armcuda.inference.cpu_engine import CpuEngine
-from armcuda.inference.engine import ByPatch
-from armcuda.inference.images import Image
+from armcuda.engines.cpu import CpuEngine
+from armcuda.engines.engine import ByPatch
+from armcuda.images.views import Image
 from armcuda.models.model import Model
 from armcuda.networks.builder import build_graph
 

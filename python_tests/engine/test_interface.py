@@ -11,11 +11,10 @@ import torch.nn.functional as F
 from support import largest_difference, patchy_image, random_model
 
 import armcuda
-from armcuda import Upscaler
+from armcuda import Upscaler, one_call
 from armcuda.cli.main import main
 from armcuda.files.api import Options
 from armcuda.files.settings import Settings
-from armcuda.inference import one_call
 
 IMAGE = patchy_image(37, 45)
 TENSOR = torch.tensor(IMAGE).permute(2, 0, 1).contiguous()

@@ -14,9 +14,9 @@ from random_graphs import random_graph, random_operations
 from support import ROOT, largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
-from armcuda.inference.engine import ByPatch
-from armcuda.inference.images import Image
-from armcuda.inference.torch_engine import edge_scores
+from armcuda.engines.engine import ByPatch
+from armcuda.engines.torch_engine import edge_scores
+from armcuda.images.views import Image
 
 ENGINE = """engine layer_packing memory packing pipeline region result_writer row_store schedule
     task_runner threads weight_rounding work_count"""

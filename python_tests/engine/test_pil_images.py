@@ -8,7 +8,7 @@ from PIL import Image, ImageCms
 from support import largest_difference, patchy_image
 
 import armcuda
-from armcuda.inference.defaults import DEFAULT_MODELS, Content
+from armcuda.models.defaults import DEFAULT_MODELS, Content
 
 PIXELS = patchy_image(20, 26, patch=8, channels=4)
 RGB = Image.fromarray(PIXELS[:, :, :3])

@@ -11,7 +11,7 @@ from int8_twin import expected_result, integer_networks, random_case
 from support import ROOT, largest_difference
 
 from armcuda import _cpu
-from armcuda.inference.planes.filters import Filter, Plane, run_filters
+from armcuda.images.frames.planes import Filter, Plane, run_filters
 
 NEON = "-O1 -static -march=armv8.2-a+dotprod -DARMCUDA_NEON_DOT"
 SANITIZED = "-O0 -mavx2 -mfma -fsanitize=address,undefined -fno-sanitize-recover"

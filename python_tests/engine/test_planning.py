@@ -13,15 +13,15 @@ from hypothesis import strategies as st
 from support import patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
-from armcuda.inference.cpu_engine import CpuEngine
-from armcuda.inference.defaults import DEFAULT_BRANCHES, DEFAULT_MODELS
-from armcuda.inference.engine import UNCHANGED
-from armcuda.inference.images import Image
-from armcuda.inference.planning import Planner, switches
-from armcuda.inference.torch_engine import edge_scores as torch_edge_scores
+from armcuda.engines.cpu import CpuEngine
+from armcuda.engines.engine import UNCHANGED
+from armcuda.engines.torch_engine import edge_scores as torch_edge_scores
+from armcuda.images.views import Image
 from armcuda.models.catalogue import open_model
+from armcuda.models.defaults import DEFAULT_BRANCHES, DEFAULT_MODELS
 from armcuda.models.tables import OPERATORS, SCORE_UNIT
 from armcuda.networks.costs import halos, layer_multiply_adds, multiply_adds
+from armcuda.routing.planner import Planner, switches
 
 quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 sizes = {"height": st.integers(1, 150), "width": st.integers(1, 150), "seed": st.integers(0, 999)}

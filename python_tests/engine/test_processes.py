@@ -13,7 +13,7 @@ from support import ROOT, patchy_image, random_model
 from torch.utils.data import DataLoader
 
 from armcuda import Upscaler
-from armcuda.inference.cpu_engine import default_threads
+from armcuda.engines.cpu import default_threads
 
 IMAGES = [patchy_image(130, 90, seed=seed) / np.float32(255) for seed in range(4)]
 

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
-from armcuda.inference import stream as stream_module
-from armcuda.inference.cpu_engine import CpuEngine
-from armcuda.inference.engine import UNCHANGED, ByPatch
-from armcuda.inference.images import Image
-from armcuda.inference.reuse import LATER_FRAMES, changes_in_torch
+from armcuda import stream as stream_module
+from armcuda.engines.cpu import CpuEngine
+from armcuda.engines.engine import UNCHANGED, ByPatch
+from armcuda.images.views import Image
+from armcuda.reuse import LATER_FRAMES, changes_in_torch
 
 MODEL = random_model("plain", 2, widths=(2, 3, 5), patch=16)
 

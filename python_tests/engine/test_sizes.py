@@ -13,9 +13,9 @@ from support import largest_difference, patchy_image, random_model
 
 import armcuda
 from armcuda import Upscaler
-from armcuda.inference.images import Image
-from armcuda.inference.reduction import reduce_in_torch, reduce_natively
-from armcuda.inference.sizing import Target
+from armcuda.images.lanczos import reduce_in_torch, reduce_natively
+from armcuda.images.sizing import Target
+from armcuda.images.views import Image
 
 IMAGE = patchy_image(22, 30)
 

@@ -6,8 +6,8 @@ import pytest
 from support import patchy_image, random_model
 
 from armcuda import Upscaler
-from armcuda.inference import stream as stream_module
-from armcuda.inference.deadline import DeadlineController
+from armcuda import stream as stream_module
+from armcuda.routing.deadline import DeadlineController
 
 FLOOR_MS, FULL_MS = 6, 140
 

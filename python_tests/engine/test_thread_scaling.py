@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import random_model
 
-from armcuda.inference.cpu_engine import CpuEngine
+from armcuda.engines.cpu import CpuEngine
 
 FRAME, GRID = (540, 960), (17, 30)
 
@@ -28,7 +28,7 @@ def test_one_frame_keeps_32_cores_busy_at_no_further_cost(backbone, most_context
 def test_the_default_number_of_threads_keeps_to_a_containers_quota():
     code = """
 import builtins, io, os
-from armcuda.inference.cpu_engine import default_threads
+from armcuda.engines.cpu import default_threads
 
 os.environ.pop("OMP_NUM_THREADS", None)
 os.cpu_count, os.sched_getaffinity = lambda: 64, lambda _: range(64)

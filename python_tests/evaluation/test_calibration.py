@@ -19,7 +19,7 @@ from armcuda.calibration.tables import Binning, build_tables, distinct_etas
 from armcuda.data.folders import PictureFolder
 from armcuda.data.inputs import Inputs
 from armcuda.data.reduction import reduce_bicubic
-from armcuda.inference.engine import ByPatch
+from armcuda.engines.engine import ByPatch
 from armcuda.models.model import Model
 from armcuda.models.tables import SCORE_UNIT
 from armcuda.networks.backbones import backbone_graph

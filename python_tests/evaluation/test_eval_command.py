@@ -17,8 +17,8 @@ from armcuda.data.codecs import compress_jpeg
 from armcuda.data.folders import PictureFolder
 from armcuda.data.reduction import reduce_bicubic
 from armcuda.evaluation.protocols import PaperPatches
-from armcuda.inference.dial import Dial
 from armcuda.networks.costs import paper_flops
+from armcuda.routing.dial import Dial
 
 
 @pytest.fixture(scope="module")

@@ -27,13 +27,13 @@ from PIL import Image
 from support import patchy_image, random_model
 
 from armcuda import upscale, upscale_file
+from armcuda.chain import Chain
 from armcuda.files import ranks
 from armcuda.files.api import FolderError
 from armcuda.files.batch import Batch
 from armcuda.files.pictures import png
 from armcuda.files.report import Report
 from armcuda.files.settings import Settings
-from armcuda.inference.chain import Chain
 
 NAMES = ["a.png", "sub/b.JPG", "sub/深い/c.webp"]
 

@@ -22,7 +22,7 @@ from PIL import Image
 from support import patchy_image, psnr, random_model
 
 from armcuda import Upscaler, upscale, upscale_file
-from armcuda.inference.sizing import Target
+from armcuda.images.sizing import Target
 
 SUFFIXES = ["png", "jpg", "webp", "tif", "bmp", "gif", "avif"]
 
@@ -71,7 +71,7 @@ def test_the_model_the_rule_and_the_dial_reach_the_upscaler(dial, tmp_path):
 
 def test_a_deadline_buys_a_still_what_fits_in_it(monkeypatch):
     monkeypatch.setattr(
-        "armcuda.inference.still_deadline._ms_per_pixel",
+        "armcuda.still_deadline._ms_per_pixel",
         lambda _, branch: (50 if branch else 10) / (128 * 256),
     )
     model, pixels = random_model("plain", 2), patchy_image(128, 256)

@@ -24,7 +24,7 @@ from video_support import (
 )
 
 from armcuda import upscale_file
-from armcuda.inference.defaults import DEFAULT_MODELS, Content
+from armcuda.models.defaults import DEFAULT_MODELS, Content
 
 CONTAINERS = ["mp4", "mkv", "webm", "mov"]
 TIMINGS = {

@@ -10,7 +10,7 @@ from skimage import data
 from support import largest_difference, patchy_image, psnr, random_model, shared
 
 from armcuda import Upscaler
-from armcuda.inference.engine import ByPatch
+from armcuda.engines.engine import ByPatch
 from armcuda.models.importing.families.authors import authors_key
 
 

@@ -18,8 +18,8 @@ from armcuda.calibration.tables import (
 )
 from armcuda.data.folders import PictureFolder
 from armcuda.data.inputs import Inputs
-from armcuda.inference.planning import Branches, Scores
 from armcuda.models.model import Model
+from armcuda.routing.planner import Branches, Scores
 
 Point = tuple[float, float]  # mean cost and mean RGB PSNR on the test pictures
 Curve = list[Point]

@@ -12,7 +12,7 @@ from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
 from PIL.TiffTags import LONG, RATIONAL, SHORT
 
 from armcuda.files.pictures.picture import Metadata, Resolution
-from armcuda.inference.sizing import Size
+from armcuda.images.size import Size
 
 PREFIX = b"Exif\0\0"
 INCH = 2

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.inference.sizing import Size
+from armcuda.images.size import Size
 
 Raster = NDArray[Any]  # (H, W, C): the colours, then alpha, then any other channels
 Source = Path | bytes  # a file, or its content

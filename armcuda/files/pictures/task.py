@@ -22,9 +22,10 @@ from armcuda.files.pictures import exif, jpeg, png, profiles, webp, xmp
 from armcuda.files.pictures.capabilities import CAPABILITIES, GRADED, ON_OR_OFF, OPAQUE, obstacle
 from armcuda.files.pictures.picture import CMYK, Metadata, Page, Picture, Raster, Resolution, Source
 from armcuda.files.pictures.reading import cause_of, read_picture
-from armcuda.inference.channels import enlarge_channels
-from armcuda.inference.defaults import Content
-from armcuda.inference.sizing import Size, Sizing
+from armcuda.images.channels import enlarge_channels
+from armcuda.images.size import Size
+from armcuda.images.sizing import Sizing
+from armcuda.models.defaults import Content
 
 _Stage = Generator[Raster, None, None]
 _WRITERS = {"bmp": "bitmaps:write_bmp", "tiff": "tiff_writing:write"}

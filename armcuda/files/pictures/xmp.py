@@ -6,7 +6,7 @@ import re
 import struct
 
 from armcuda.files.pictures.picture import Resolution
-from armcuda.inference.sizing import Size
+from armcuda.images.size import Size
 
 _ATTACHMENT_MARKS = rb"hdrgm:|hdr-gain-map|HDRGainMap|hdrgainmap|ts:21496|MotionPhoto|MicroVideo"
 # Namespaces that only describe gain maps, depth maps and clips stored behind the picture.

@@ -21,7 +21,7 @@ import numpy as np
 from armcuda.ffmpeg.filtering import Filters, hidden_facts
 from armcuda.files.video.decoding import FrameClock
 from armcuda.files.video.source import Container, Frame, Pipe, Source, decoder_for, opened
-from armcuda.inference.planes.layouts import samples
+from armcuda.images.frames.layouts import samples
 
 NTSC_RATE = Fraction(30000, 1001)
 CYCLE = 5  # frames, in which telecine repeats two fields

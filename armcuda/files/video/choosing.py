@@ -13,7 +13,7 @@ from armcuda.files.video.encoders import Encoder
 from armcuda.files.video.encoding import Encoding
 from armcuda.files.video.frames import Frames
 from armcuda.files.video.source import Source
-from armcuda.inference.sizing import Size
+from armcuda.images.size import Size
 
 _DEFAULT_CODECS = {
     "mp4": ["h264", "hevc"],

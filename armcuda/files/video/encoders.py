@@ -11,7 +11,8 @@ import av
 from armcuda.ffmpeg.formats import Sampling
 from armcuda.files.settings import Settings
 from armcuda.files.video import hdr
-from armcuda.inference.sizing import Size, show_size
+from armcuda.images.size import Size
+from armcuda.images.sizing import show_size
 
 DEFAULT_QUALITY = 90
 LEVEL_5 = 4096 * 2304  # pixels; beyond this, H.264 has few hardware decoders

@@ -19,7 +19,7 @@ from armcuda.files.video.encoders import Encoder
 from armcuda.files.video.pixels import FrameFormat, conversion, padded
 from armcuda.files.video.source import Container, Frame, Stream
 from armcuda.files.video.tracks import MUXERS
-from armcuda.inference.sizing import Size
+from armcuda.images.size import Size
 
 _MOST_REORDERED = 16
 _NEEDED_SIDE_DATA = ("matroska_block_additional", "new_extradata", "palette")

@@ -21,7 +21,8 @@ from armcuda.files.video.pixels import FrameFormat, conversion
 from armcuda.files.video.source import Frame, Pipe, Source, opened
 from armcuda.files.video.survey import Survey
 from armcuda.files.video.timeline import Window
-from armcuda.inference.sizing import Size, show_size
+from armcuda.images.size import Size
+from armcuda.images.sizing import show_size
 
 
 class Frames:

@@ -14,7 +14,7 @@ from armcuda.files.video.encoding import Coded, Encoding
 from armcuda.files.video.frames import Frames
 from armcuda.files.video.pieces import END, SECONDS, Pieces
 from armcuda.files.video.source import Frame, explaining_read_errors
-from armcuda.inference.sizing import Sizing
+from armcuda.images.sizing import Sizing
 
 
 class _PieceEnd(NamedTuple):

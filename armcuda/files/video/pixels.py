@@ -21,8 +21,8 @@ from armcuda.ffmpeg.formats import (
     guessed_matrix,
 )
 from armcuda.files.video.source import Frame
-from armcuda.inference.planes.layouts import samples
-from armcuda.inference.sizing import Size
+from armcuda.images.frames.layouts import samples
+from armcuda.images.size import Size
 
 _MATRICES_THAT_SWSCALE_KNOWS = (1, 4, 5, 6, 7, 9)
 _TRANSFERS_THAT_SWSCALE_REFUSES = (9, 10)  # the logarithmic ones

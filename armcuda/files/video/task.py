@@ -30,7 +30,7 @@ from armcuda.files.video.survey import Survey, survey
 from armcuda.files.video.timeline import Window
 from armcuda.files.video.tracks import MUXERS, Track, tracks_of
 from armcuda.files.video.writing import Writer
-from armcuda.inference.defaults import Content
+from armcuda.models.defaults import Content
 
 
 class VideoTask:

@@ -1,0 +1,1 @@
+"""From an image and a plan to pixels."""

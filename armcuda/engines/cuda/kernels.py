@@ -1,0 +1,192 @@
+"""Drives the CUDA kernels. Memory and streams come from a `Device`, which torch provides."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from armcuda.engines.engine import UNCHANGED, ByBin, OneBranch, Route, patch_grid
+from armcuda.images.views import Image, NativeImage
+from armcuda.models.model import Model
+from armcuda.models.tables import OPERATORS
+
+Buffer = Any  # bytes on a device
+Bytes = NDArray[np.uint8]
+LARGEST_HALF = 65504
+
+
+class Limits(NamedTuple):
+    """The twin of `DeviceLimits` in `csrc/cuda/types.h`."""
+
+    processors: int
+    block_shared_bytes: int
+    processor_shared_bytes: int
+    scratch_bytes: int
+
+
+class Device(Protocol):
+    index: int
+
+    def queue(self, *kept: Buffer) -> AbstractContextManager[int]:
+        """Selects the device and gives its current stream, whose work `kept` will outlive."""
+
+    def is_capturing(self) -> bool: ...
+    def empty(self, size: int) -> Buffer: ...
+    def upload(self, data: Bytes) -> Buffer: ...
+    def download(self, buffer: Buffer) -> Bytes: ...
+    def address(self, buffer: Buffer) -> int: ...
+
+
+@dataclass(frozen=True)
+class Routing:
+    """A route on the device."""
+
+    branches: Buffer | None  # a byte for each patch, unless all are alike
+    used: set[int]  # the branches to run
+
+
+class Trial(NamedTuple):
+    """What the kernels made of a picture from the host."""
+
+    result: Bytes
+    scores: NDArray[np.int32]
+    peak: float  # the largest value in the network, or 0 if all were far from fp16's limit
+
+
+class Kernels:
+    """One model on one device. `native` is `armcuda._cuda`, or the emulator's build of it."""
+
+    def __init__(
+        self,
+        model: Model,
+        native: ModuleType,
+        device: Device,
+        limits: Limits | None = None,
+        strength: float = 1.0,
+    ) -> None:
+        self.model, self.strength, self._native, self._device = model, strength, native, device
+        # Whether each call waits to see if a value overflowed. If not, that fails on the device.
+        self.watches_range = True
+        with device.queue():
+            native.prepare(device.index)
+            self.limits = limits or Limits(*native.limits(device.index))
+            # By the channels of the image: a grey model has a cheaper program for grey images.
+            self._engines = {
+                channels: native.Engine(model.programs(strength, channels == 1), self.limits)
+                for channels in {3, model.graph.channels}
+            }
+            self._constants = {
+                channels: device.upload(engine.constants())
+                for channels, engine in self._engines.items()
+            }
+            self._unread_peak = device.upload(np.zeros(4, np.uint8))
+
+    def describe(self, branch: int) -> dict[str, int | str]:
+        """Which kernels run a learned branch on the model's own kind of image, in what shape."""
+        return dict(self._engines[self.model.graph.channels].describe(branch))
+
+    def edge_scores(self, image: Image, patch: int, operator: str) -> NDArray[np.int32]:
+        return self._scores(image.native(), patch, operator)
+
+    def upscale(self, image: Image, out: Image, route: Route) -> None:
+        self.convolve(image, out, self.route(image, route))
+
+    def route(self, image: Image, route: Route) -> Routing:
+        """The first half of `upscale`: scores and table look-ups."""
+        if isinstance(route, OneBranch):
+            return Routing(None, {route.branch})
+        device, patch = self._device, self.model.patch
+        rows, columns = patch_grid(image.shape, patch)
+        if isinstance(route, ByBin):
+            tables, table = self.model.tables, route.branch_of_bin.tolist()
+            assert tables is not None
+            arguments = image.native(), patch, OPERATORS.index(tables.operator), tables.bins, table
+            with device.queue() as stream:
+                branches = device.empty(rows * columns)
+                self._native.route(*arguments, device.address(branches), device.index, stream)
+            return Routing(branches, set(table))
+        if route.branches.shape != (rows, columns):
+            raise ValueError(
+                f"this image has {rows}x{columns} patches, not {route.branches.shape} branches"
+            )
+        present = set(np.unique(route.branches).tolist())
+        grid = np.ascontiguousarray(route.branches, np.uint8).reshape(-1)
+        return Routing(device.upload(grid) if len(present) > 1 else None, present - {UNCHANGED})
+
+    def convolve(self, image: Image, out: Image, routing: Routing) -> None:
+        """The second half of `upscale`, for a routing of an image of this size."""
+        if self.watches_range and not self._device.is_capturing():
+            require_half_range(self._watched(image.native(), out.native(), routing))
+        else:
+            self._launch(image.native(), out.native(), routing)
+
+    def count_multiply_adds(self, image: Image, out: Image, route: Route) -> int:
+        """Upscales, and reports the direct-form work on every pixel computed, context included."""
+        tally, routing = self._device.upload(np.zeros(8, np.uint8)), self.route(image, route)
+        self._launch(image.native(), out.native(), routing, tally=self._device.address(tally))
+        return int(self._device.download(tally).view(np.uint64)[0])
+
+    def try_picture(self, picture: Bytes, branch: int, operator: str) -> Trial:
+        """Runs one branch on an `(H, W, C)` array, through the kernels that a mixed plan takes."""
+        device, model = self._device, self.model
+        arrays = picture.copy(), picture.repeat(model.scale, 0).repeat(model.scale, 1)
+        buffers = [device.upload(array.reshape(-1)) for array in arrays]
+        source, target = (
+            (device.address(buffer), *Image(array).native()[1:])
+            for array, buffer in zip(arrays, buffers, strict=True)
+        )
+        rows, columns = patch_grid(Image(picture).shape, model.patch)
+        grid = device.upload(np.full(rows * columns, branch, np.uint8))
+        peak = self._watched(source, target, Routing(grid, set(range(model.graph.branches))))
+        result = device.download(buffers[1]).reshape(arrays[1].shape)
+        return Trial(result, self._scores(source, model.patch, operator), peak)
+
+    def _scores(self, image: NativeImage, patch: int, operator: str) -> NDArray[np.int32]:
+        device, (height, width, _) = self._device, image[2]
+        rows, columns = patch_grid((height, width), patch)
+        with device.queue() as stream:
+            scores = device.empty(rows * columns * np.dtype(np.int32).itemsize)
+            arguments = image, patch, OPERATORS.index(operator)
+            self._native.score(*arguments, device.address(scores), device.index, stream)
+            return device.download(scores).view(np.int32).reshape(rows, columns)
+
+    def _watched(self, source: NativeImage, target: NativeImage, routing: Routing) -> float:
+        """Waits for the result, and gives its `Trial.peak`."""
+        peak = self._device.upload(np.zeros(4, np.uint8))
+        self._launch(source, target, routing, peak=peak)
+        return float(self._device.download(peak).view(np.float32)[0])
+
+    def _launch(
+        self,
+        source: NativeImage,
+        target: NativeImage,
+        routing: Routing,
+        tally: int = 0,
+        peak: Buffer | None = None,
+    ) -> None:
+        """Without a `peak` for the caller to read, an overflow fails an assertion."""
+        if not routing.used:
+            return
+        device, (_, _, channels) = self._device, source[2]
+        channels = max(channels, self.model.graph.channels)
+        engine, constants = self._engines[channels], self._constants[channels]
+        branches = 0 if routing.branches is None else device.address(routing.branches)
+        grid = self.model.patch, branches, routing.used
+        asserts_range, peak = peak is None, self._unread_peak if peak is None else peak
+        with device.queue(constants, peak) as stream:
+            scratch = device.empty(engine.scratch_bytes(source, *grid))
+            memory = device.address(constants), device.address(scratch), tally, device.address(peak)
+            engine.upscale(source, target, *grid, *memory, asserts_range, device.index, stream)
+
+
+def require_half_range(peak: float) -> None:
+    if peak > LARGEST_HALF:
+        raise ValueError(
+            f"this model's values pass {LARGEST_HALF}, the limit of the CUDA engine's fp16: "
+            'run it on the CPU, or with backend="torch"'
+        )

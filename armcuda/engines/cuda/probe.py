@@ -1,0 +1,56 @@
+"""What is checked before a model is trusted on a device."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armcuda.engines.cpu import CpuEngine
+from armcuda.engines.cuda.kernels import Bytes, Kernels, require_half_range
+from armcuda.engines.engine import OneBranch
+from armcuda.engines.probe import PROBE_SIDE, probe_picture
+from armcuda.images.views import Image
+
+# A sound engine reaches about 60 dB. Leaving out the network altogether gives about 30.
+LEAST_PSNR = 48
+_OPERATOR = "laplacian"
+
+
+def verify(kernels: Kernels, device_name: str) -> None:
+    """Raises unless every branch agrees with the CPU engine, and sets `kernels.watches_range`."""
+    model, watches = kernels.model, False
+    cpu = CpuEngine(model, strength=kernels.strength, precision="fp32")
+    for channels in {3, model.graph.channels}:
+        picture = probe_picture()[:, :, :channels]
+        scores = cpu.edge_scores(Image(picture), model.patch, _OPERATOR)
+        for branch in range(model.graph.branches):
+            trial = kernels.try_picture(picture, branch, _OPERATOR)
+            require_half_range(trial.peak)
+            expected = np.empty_like(trial.result)
+            cpu.upscale(Image(picture), Image(expected), OneBranch(branch))
+            error = np.mean(np.square((trial.result - expected.astype(np.float32)) / 255))
+            if error > 10 ** (-LEAST_PSNR / 10):
+                fault = f"branch {branch} agrees to only {-10 * np.log10(error):.0f} dB"
+                raise _disagreement(device_name, fault)
+            if not np.array_equal(trial.scores, scores):
+                raise _disagreement(device_name, "the edge scores differ")
+            harsh = kernels.try_picture(_harsh_picture()[:, :, :channels], branch, _OPERATOR)
+            watches = watches or max(trial.peak, harsh.peak) > 0
+    kernels.watches_range = watches
+
+
+def _harsh_picture() -> Bytes:
+    """Squares of black, white and pure colours, in four sizes, to drive the values up."""
+    half, rng = PROBE_SIDE // 2, np.random.default_rng(0)
+    quarters = [
+        rng.integers(2, size=(half // side, half // side, 3)).repeat(side, 0).repeat(side, 1)
+        for side in (1, 2, 4, 8)
+    ]
+    return (255 * np.vstack([np.hstack(quarters[:2]), np.hstack(quarters[2:])])).astype(np.uint8)
+
+
+def _disagreement(device_name: str, fault: str) -> RuntimeError:
+    return RuntimeError(
+        f"the CUDA engine on {device_name} disagrees with the CPU engine on a test picture "
+        f"({fault}). Either the model needs more precision than fp16, or a kernel is wrong on "
+        'this device: use device="cpu" or backend="torch"'
+    )

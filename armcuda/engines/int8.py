@@ -1,0 +1,55 @@
+"""The CPU engine of a model that has peaks: planes of integers run in int8."""
+
+from __future__ import annotations
+
+from functools import cache, cached_property, partial
+from typing import NamedTuple
+
+from armcuda import _cpu
+from armcuda.engines.cpu import CpuEngine, default_threads, instruction_set
+from armcuda.engines.engine import Route, branch_of_patch
+from armcuda.engines.quantising import quantise, shape_of_peaks
+from armcuda.images.views import Image
+
+
+class PlaneKernels(NamedTuple):
+    name: str
+    family: str  # the name that `ARMCUDA_ISA` knows them by
+    has_int8: bool
+
+
+def plane_kernels() -> PlaneKernels:
+    """The best that this processor runs, up to the vectors that `ARMCUDA_ISA` names."""
+    return _best_kernels(instruction_set())
+
+
+@cache
+def _best_kernels(family: str) -> PlaneKernels:
+    families = _cpu.instruction_sets()
+    allowed = families[families.index(family) :]
+    usable = (PlaneKernels(*each) for each in _cpu.plane_kernels())
+    return next(kernels for kernels in usable if kernels.family in allowed)
+
+
+class Int8Engine(CpuEngine):
+    """Colour and floats run as in any `CpuEngine`."""
+
+    def upscale(self, image: Image, out: Image, route: Route) -> None:
+        is_plane = image.pixels.shape[2] == 1 and not (image.holds_floats or out.holds_floats)
+        if not is_plane or self._for_planes is None:
+            super().upscale(image, out, route)
+            return
+        model, threads = self._model, self._threads or default_threads()
+        branches = branch_of_patch(route, model, image.shape, partial(self.edge_scores, image))
+        self._for_planes.upscale(image.native(), out.native(), model.patch, branches, threads)
+
+    @cached_property
+    def _for_planes(self) -> _cpu.Int8Engine | None:
+        model, kernels = self._model, plane_kernels()
+        if not (self._may_use_integers and kernels.has_int8) or model.peaks is None:
+            return None
+        programs = model.programs(self._strength, keep_grey=True)
+        if model.peaks.shape != shape_of_peaks(programs):
+            raise ValueError("this model's peaks do not fit its network: run `armcuda calibrate`")
+        networks = list(map(quantise, programs, model.peaks))
+        return _cpu.Int8Engine(networks, model.scale, kernels.name)

@@ -1,0 +1,1 @@
+"""Arrays, tensors, PIL images and video frames as views of pixels, and work on those pixels."""

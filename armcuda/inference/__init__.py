@@ -1,1 +1,0 @@
-"""From an image to a plan, and from a plan to an enlarged image."""

@@ -1,1 +1,0 @@
-"""The int8 engine, which runs small grey networks on planes."""

@@ -1,0 +1,1 @@
+"""From edge scores and a dial to a branch for each patch."""
