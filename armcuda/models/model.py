@@ -1,8 +1,8 @@
-"""A model, and its `.safetensors` file."""
+"""A model whose graph our own kernels run."""
 
 from __future__ import annotations
 
-import math
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -11,16 +11,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.models.container import Tensors, read_container, write_container
-from armcuda.models.tables import RULES, Tables
-from armcuda.networks.costs import branch_costs, receptive_radius
+from armcuda.models.any_model import INTERPOLATION_REACH, KIND, AnyModel, LayerCost
+from armcuda.models.any_model import UNCALIBRATED_PATCH as UNCALIBRATED_PATCH
+from armcuda.models.container import Tensors, read_container
+from armcuda.models.tables import Tables
+from armcuda.networks.costs import (
+    halos,
+    layer_multiply_adds,
+    multiply_adds,
+    parameter_count,
+    receptive_radius,
+)
 from armcuda.networks.graph import Graph
 from armcuda.networks.lowering import lower
 from armcuda.networks.program import Program
 
-KIND = "model"
-UNCALIBRATED_PATCH = 32
 MAX_CONTEXT = 256
+FAINT_REACH = 16  # pixels beyond its context in which ESRGAN still moves a result by a level
 
 
 def full_context(graph: Graph) -> int:
@@ -29,11 +36,11 @@ def full_context(graph: Graph) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(AnyModel):
     graph: Graph
     weights: dict[str, NDArray[np.float32]]
-    context: int  # how many input pixels beyond a region its layers are computed, at most
-    tables: Tables | None = None  # without them there is no `eta`, and the widest is the default
+    context: int
+    tables: Tables | None = None
     training: dict[str, Any] = field(default_factory=dict)
     # For int8: the largest value seen in calibration, by [branch - 1, layer, channel].
     peaks: NDArray[np.float32] | None = None
@@ -60,16 +67,52 @@ class Model:
             raise ValueError("its peaks need finite values for each width, layer and channel")
 
     @property
+    def architecture(self) -> str:
+        return self.graph.backbone
+
+    @property
+    def runtime(self) -> str:
+        return "native"
+
+    @property
     def scale(self) -> int:
         return self.graph.scale
 
     @property
-    def patch(self) -> int:
-        return self.tables.patch if self.tables else UNCALIBRATED_PATCH
+    def channels(self) -> int:
+        return self.graph.channels
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return self.graph.widths
+
+    @property
+    def parameters(self) -> int:
+        return parameter_count(self.graph)
 
     @cached_property
-    def costs(self) -> list[float]:
-        return branch_costs(self.graph)
+    def reach(self) -> int:
+        # Inside a region a deep network sees further than its context, though ever more faintly.
+        radius = min(receptive_radius(self.graph), self.context + FAINT_REACH)
+        return max(radius, INTERPOLATION_REACH)
+
+    @cached_property
+    def cuts_context(self) -> bool:
+        return self.context < receptive_radius(self.graph)
+
+    @property
+    def fold(self) -> int:
+        return self.graph.fold
+
+    def multiply_adds(self, branch: int) -> int:
+        return multiply_adds(self.graph, range(self.branches)[branch])
+
+    def layer_costs(self, branch: int) -> list[LayerCost]:
+        graph = self.graph
+        work: Counter[tuple[int, int]] = Counter()
+        for layer, halo in zip(graph.layers, halos(graph, self.context), strict=True):
+            work[layer.zoom, halo] += layer_multiply_adds(graph, layer, branch) if branch else 0
+        return [LayerCost(*area, float(amount)) for area, amount in work.items() if amount]
 
     def programs(self, strength: float = 1.0, keep_grey: bool = False) -> list[Program]:
         """One for each branch from 1 up. `lower` explains the options."""
@@ -78,32 +121,12 @@ class Model:
             for branch in range(1, self.graph.branches)
         ]
 
-    def save(self, path: str | Path) -> None:
+    def _stored(self) -> tuple[Tensors, dict[str, Any]]:
         tensors: Tensors = {f"weights/{name}": array for name, array in self.weights.items()}
         tensors["costs"] = np.array(self.costs)
         if self.peaks is not None:
             tensors["peaks"] = self.peaks
-        routing = None
-        if tables := self.tables:
-            tensors |= {f"tables/{rule}": table for rule, table in tables.quality.items()}
-            routing = {
-                "operator": tables.operator,
-                "patch": tables.patch,
-                "low": tables.low,
-                "high": tables.high,
-                # JSON has no infinity.
-                "default_eta": {
-                    rule: None if math.isinf(eta) else eta
-                    for rule, eta in tables.default_eta.items()
-                },
-            }
-        description = {
-            "graph": self.graph.to_dict(),
-            "context": self.context,
-            "routing": routing,
-            "training": self.training,
-        }
-        write_container(path, KIND, tensors, description)
+        return tensors, {"graph": self.graph.to_dict()}
 
     @staticmethod
     def load(path: str | Path) -> Model:
@@ -119,7 +142,7 @@ class Model:
                 Graph.from_dict(description["graph"]),
                 weights,
                 description["context"],
-                None if routing is None else _tables(routing, tensors),
+                None if routing is None else Tables.from_stored(tensors, routing),
                 dict(description["training"]),
                 tensors.get("peaks"),
             )
@@ -127,14 +150,3 @@ class Model:
             raise ValueError(f"{path} is a damaged model: bad description ({error!r})") from error
         except ValueError as error:
             raise ValueError(f"{path} is a damaged model: {error}") from error
-
-
-def _tables(routing: dict[str, Any], tensors: Tensors) -> Tables:
-    return Tables(
-        routing["operator"],
-        routing["patch"],
-        routing["low"],
-        routing["high"],
-        {rule: tensors[f"tables/{rule}"] for rule in RULES if f"tables/{rule}" in tensors},
-        {rule: math.inf if eta is None else eta for rule, eta in routing["default_eta"].items()},
-    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +45,26 @@ class Tables:
         for complaint, holds in checks.items():
             if not holds:
                 raise ValueError(f"invalid tables: {complaint}")
+
+    def stored(self) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+        """The tensors and the description that a model file holds."""
+        # JSON has no infinity.
+        etas = {rule: None if math.isinf(eta) else eta for rule, eta in self.default_eta.items()}
+        fields = {name: getattr(self, name) for name in ("operator", "patch", "low", "high")}
+        tensors = {f"tables/{rule}": table for rule, table in self.quality.items()}
+        return tensors, fields | {"default_eta": etas}
+
+    @staticmethod
+    def from_stored(tensors: dict[str, NDArray[Any]], fields: dict[str, Any]) -> Tables:
+        etas = fields["default_eta"]
+        return Tables(
+            fields["operator"],
+            fields["patch"],
+            fields["low"],
+            fields["high"],
+            {rule: tensors[f"tables/{rule}"] for rule in RULES if f"tables/{rule}" in tensors},
+            {rule: math.inf if eta is None else eta for rule, eta in etas.items()},
+        )
 
     @property
     def default_rule(self) -> str:
