@@ -17,14 +17,16 @@ from armcuda.extras import require_extra
 # Each has a module here with `add_arguments(parser)` and `run(arguments) -> exit status`.
 COMMANDS = {
     "upscale": ("upscale", "enlarge pictures, folders and videos"),
+    "view": ("view", "try models and the dial on your pictures, in the browser"),
+    "compare": ("compare", "write a sheet of one crop through several models"),
     "train": ("train", "train a supernet on a folder of pictures"),
     "calibrate": ("calibrate", "build a model's look-up tables from your pictures"),
     "eval": ("evaluate", "measure quality, work and time on a folder"),
     "ablate": ("ablate", "rerun the ARM paper's ablations"),
-    "export": ("export", "write one branch as ONNX"),
-    "info": ("info", "name the engines, the instruction set and the models"),
+    "export": ("export", "write one branch as a shader for mpv, an ncnn model or ONNX"),
+    "info": ("info", "describe this install, or a model"),
 }
-NEED_TRAIN_EXTRA = ("train", "calibrate", "eval", "ablate", "export")
+NEED_TRAIN_EXTRA = ("train", "calibrate", "eval", "ablate")
 USER_ERRORS = (ValueError, OSError, RuntimeError, FloatingPointError, MemoryError, ImportError)
 SIGNALLED = 128  # a shell reports a signal as this plus its number
 
