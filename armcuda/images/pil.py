@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from armcuda.images.channels import CMYK, Enlarge, Samples, enlarge_channels
+from armcuda.images.channels import CMYK, Channels, Samples
 from armcuda.images.views import is_instance
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def samples_of(image: PilImage) -> Samples:
     return seen[0]
 
 
-def enlarge_pil_image(image: PilImage, enlarge: Enlarge) -> PilImage:
+def enlarge_pil_image(image: PilImage, enlarge: Callable[[Samples], Samples]) -> PilImage:
     """In its own mode, unless that has too few values: 1 gives L, and a palette RGB or RGBA."""
     from PIL import Image
 
@@ -53,7 +54,8 @@ def enlarge_pil_image(image: PilImage, enlarge: Enlarge) -> PilImage:
     bands = [np.asarray(band) for band in (working.split() if mode == "LAB" else [working])]
     stored_type = bands[0].dtype  # I;16B is big-endian
     native = np.dstack(bands).astype(stored_type.newbyteorder("="), copy=False)
-    large = enlarge_channels(native, _COLOURS.get(mode, 1), mode in ("LA", "RGBA"), enlarge)
+    channels = Channels(native, _COLOURS.get(mode, 1), mode in ("LA", "RGBA"))
+    large = channels.join([enlarge(group) for group in channels.groups])
     size = large.shape[1], large.shape[0]
     if mode == "LAB":
         result = Image.merge(mode, [Image.fromarray(large[:, :, band]) for band in range(3)])

@@ -112,10 +112,39 @@ def test_a_lab_tiff_is_refused_with_the_cure(tmp_path):
         upscale_file(tmp_path / "in.tif")
 
 
-def test_nan_in_a_tiff_is_refused(tmp_path):
-    tifffile.imwrite(tmp_path / "in.tif", np.array([[0, np.nan]], np.float32))
-    with pytest.raises(ValueError, match=r"in\.tif: .*NaN"):
-        upscale_file(tmp_path / "in.tif")
+@pytest.mark.parametrize(
+    ("dtype", "mark", "declared"),
+    [
+        *(("f4", mark, False) for mark in (-3.4e38, 9.97e36, -9999, np.nan, -np.inf, -1e9)),
+        ("f8", -1.7e308, False),
+        ("i4", -(2**31), False),
+        ("i2", -32768, False),
+        ("u4", 2**32 - 1, False),
+        ("f4", -3.4028234663852886e38, True),
+        ("i2", -1, True),
+        ("u2", 0, True),
+        ("u1", 255, True),
+    ],
+)
+def test_a_mark_for_no_data_stays_in_its_place_and_harms_nothing(dtype, mark, declared, tmp_path):
+    whole = smooth_picture(40, 48, 1)[:, :, 0].astype(dtype)
+    holed, missing = whole.copy(), np.zeros(whole.shape, bool)
+    missing[3, 5] = missing[20:, 30:] = True
+    holed[missing] = mark
+    tags = [(42113, 2, 0, str(mark))] * declared
+    tifffile.imwrite(tmp_path / "in.tif", holed, extratags=tags)
+    with tifffile.TiffFile(upscale_file(tmp_path / "in.tif", scale=2)) as file:
+        result, stated = file.asarray(), file.pages[0].tags.valueof(42113)
+    missing = missing.repeat(2, 0).repeat(2, 1)
+    assert np.array_equal(result[missing], holed[[3] * missing.sum(), 5], equal_nan=True)
+    expected = upscale(whole.astype(np.uint8), scale=2)
+    assert largest_difference(result[~missing], expected[~missing]) < 8
+    assert float(stated) == mark if declared else stated is None
+
+
+def test_a_mask_of_two_values_has_no_mark(tmp_path):
+    tifffile.imwrite(tmp_path / "in.tif", np.tri(16, dtype=np.float32) * 255)
+    assert len(np.unique(tifffile.imread(upscale_file(tmp_path / "in.tif")))) > 10
 
 
 @pytest.mark.parametrize("bits", [10, 12, 14])

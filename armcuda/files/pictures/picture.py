@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda.images.size import Size
+from armcuda.models.defaults import Content
 
 Raster = NDArray[Any]  # (H, W, C): the colours, then alpha, then any other channels
 Source = Path | bytes  # a file, or its content
@@ -91,6 +92,7 @@ class Page:
     orientation: int = 1  # as in EXIF
     extra_channels: int = 0
     white_is_zero: bool = False  # of signed and float grey, which has no white to subtract from
+    no_data: float | None = None  # the value that marks a missing sample
 
     @property
     def channels(self) -> int:
@@ -137,6 +139,11 @@ class Picture:
     lossy: bool = False
     animation: Animation | None = None
     notes: list[str] = field(default_factory=list)  # what the reader had to leave behind
+
+    @property
+    def content(self) -> Content:
+        lossy = Content.LOSSY_MOTION if self.animation else Content.LOSSY_STILL
+        return lossy if self.lossy else Content.CLEAN
 
 
 def whole_delays(delays: list[Fraction], per_second: int) -> list[int]:

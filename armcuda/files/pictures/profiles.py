@@ -32,6 +32,7 @@ def profile_of(page: Page) -> bytes | None:
     if metadata.icc and metadata.icc[16:20] == _SPACES[page.colours]:
         return metadata.icc
     chunks, gamma = dict(metadata.png_chunks), None
+    transfer = metadata.cicp[1] if metadata.cicp and metadata.is_hdr else None
     primaries: Sequence[float] = _PRIMARIES[1]
     if metadata.cicp:
         primaries = _PRIMARIES.get(metadata.cicp[0], primaries)
@@ -45,9 +46,9 @@ def profile_of(page: Page) -> bytes | None:
     unusable = page.colours == 1 or min(primaries[1::2]) <= 0
     if unusable or np.allclose(primaries, _PRIMARIES[1], 0, 2e-3):
         primaries = _PRIMARIES[1]
-    if gamma is None and primaries is _PRIMARIES[1]:
+    if gamma is None and transfer is None and primaries is _PRIMARIES[1]:
         return None
-    return _matrix_profile(primaries, gamma, grey=page.colours == 1)
+    return _matrix_profile(primaries, _to_linear(gamma, transfer), grey=page.colours == 1)
 
 
 def to_srgb(frame: Raster, page: Page, profile: bytes | None) -> Raster:
@@ -72,11 +73,23 @@ def unpremultiplied(raster: Raster, colours: int) -> Raster:
     return np.concatenate([straight.astype(raster.dtype), raster[:, :, colours:]], axis=2)
 
 
-def _matrix_profile(primaries: Sequence[float], gamma: float | None, grey: bool) -> bytes:
-    """An ICC version 2 display profile. Without a gamma it has sRGB's curve."""
+def _to_linear(gamma: float | None, hdr_transfer: int | None) -> Raster:
+    """A table of 1024 levels: sRGB's curve, a gamma, or HDR with its highlights rolled off."""
     encoded = np.linspace(0, 1, 1024)
-    srgb = np.where(encoded < 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
-    linear = srgb if gamma is None else encoded**gamma
+    if hdr_transfer is None:
+        srgb = np.where(encoded < 0.04045, encoded / 12.92, ((encoded + 0.055) / 1.055) ** 2.4)
+        return srgb if gamma is None else encoded**gamma
+    # In nits, by ITU-R BT.2100, and then relative to the reference white of 203.
+    root = encoded ** (32 / 2523)
+    pq = 1e4 * ((root - 107 / 128).clip(0) / (2413 / 128 - 2392 / 128 * root)) ** (8192 / 1305)
+    bright = (np.exp((encoded - 0.55991073) / 0.17883277) + 0.28466892) / 12
+    hlg = 1e3 * np.where(encoded <= 0.5, encoded**2 / 3, bright) ** 1.2
+    light = (pq if hdr_transfer == 16 else hlg) / 203
+    return np.where(light < 0.5, light, 1 - 0.25 / light.clip(0.5))
+
+
+def _matrix_profile(primaries: Sequence[float], linear: Raster, grey: bool) -> bytes:
+    """An ICC version 2 display profile."""
     curve = b"curv" + struct.pack(">4xI", 1024) + (linear * 65535).round().astype(">u2").tobytes()
     name = b"From the picture's gamma and primaries\0"
     parts = {

@@ -22,10 +22,9 @@ from armcuda.files.pictures import exif, jpeg, png, profiles, webp, xmp
 from armcuda.files.pictures.capabilities import CAPABILITIES, GRADED, ON_OR_OFF, OPAQUE, obstacle
 from armcuda.files.pictures.picture import CMYK, Metadata, Page, Picture, Raster, Resolution, Source
 from armcuda.files.pictures.reading import cause_of, read_picture
-from armcuda.images.channels import enlarge_channels
+from armcuda.images.channels import Channels
 from armcuda.images.size import Size
 from armcuda.images.sizing import Sizing
-from armcuda.models.defaults import Content
 
 _Stage = Generator[Raster, None, None]
 _WRITERS = {"bmp": "bitmaps:write_bmp", "tiff": "tiff_writing:write"}
@@ -58,8 +57,7 @@ class PictureTask:
             whole, animation = picture.frames, replace(picture.animation, has_poster=False)
             picture = Picture(picture.pages[1:], lambda: islice(whole(), 1, None), False, animation)
         self._picture, self.notes, self._quality = picture, picture.notes, self._settings.quality
-        lossy = Content.LOSSY_MOTION if picture.animation else Content.LOSSY_STILL
-        self.content = lossy if picture.lossy else Content.CLEAN
+        self.content = picture.content
         if found == wanted == "webp" and not picture.lossy:
             self._quality = self._quality or webp.LOSSLESS
         distinct = picture.pages[:1] if picture.animation else picture.pages
@@ -187,7 +185,9 @@ class PictureTask:
         for plan, frame in zip(self._plans, frames, strict=True):
             if enlarge is None or not moving:
                 enlarge = enlarger.start(plan.sizing, moving)
-            result = enlarge_channels(frame, plan.result.colours, plan.result.alpha, enlarge)
+            page = plan.result
+            channels = Channels(frame, page.colours, page.alpha, page.no_data)
+            result = channels.join([enlarge(group) for group in channels.groups])
             enlarger.frame_done()
             yield result
 

@@ -6,6 +6,7 @@ import io
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from typing import Any, BinaryIO
 
@@ -24,7 +25,7 @@ from armcuda.files.pictures.profiles import unpremultiplied
 # It logs what it finds odd in files that are fine, and without naming them.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
-DESCRIPTION = 270
+DESCRIPTION, NO_DATA = 270, 42113
 BLOBS = {"xmp": 700, "iptc": 33723, "photoshop": 34377, "icc": 34675}
 # Names, dates, makers, rights, ratings, white point and primaries, and the camera's directories.
 DESCRIPTIVE = {269, DESCRIPTION, 271, 272, 285, 297, 305, 306, 315, 316, 318, 319, 18246, 18249}
@@ -135,7 +136,15 @@ def _page(file: BinaryIO, page: Any) -> Page:
         exif.orientation(tags),
         extra_channels=channels - colours - alpha,
         white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE and not unsigned,
+        no_data=_no_data(page),
     )
+
+
+def _no_data(page: Any) -> float | None:
+    """tifffile's own `nodata` is 0 for the lowest float, which is the usual mark."""
+    with suppress(ValueError):
+        return float(str(page.tags.valueof(NO_DATA)).replace(",", "."))
+    return None
 
 
 def _is_premultiplied(page: Any) -> bool:

@@ -9,8 +9,8 @@ import tifffile
 from PIL.TiffTags import BYTE, LONG, LONG8, RATIONAL, SIGNED_RATIONAL, UNDEFINED
 
 from armcuda.files.pictures import exif
-from armcuda.files.pictures.picture import CMYK, Metadata, Picture
-from armcuda.files.pictures.tiff import BLOBS, DESCRIPTION, DESCRIPTIVE
+from armcuda.files.pictures.picture import CMYK, Page, Picture
+from armcuda.files.pictures.tiff import BLOBS, DESCRIPTION, DESCRIPTIVE, NO_DATA
 
 _CLASSIC_LIMIT = 2**32 - 2**28
 
@@ -32,14 +32,17 @@ def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
                 predictor=raster.dtype.kind != "f" and raster.itemsize < 8,
                 resolution=stated and stated.ratios,
                 resolutionunit="inch" if stated and stated.physical else "none",
-                extratags=_tags(page.metadata, file, big),
+                extratags=_tags(page, file, big),
                 software=False,
                 metadata=None,
             )
 
 
-def _tags(metadata: Metadata, file: BinaryIO, big: bool) -> list[Any]:
+def _tags(page: Page, file: BinaryIO, big: bool) -> list[Any]:
+    metadata = page.metadata
     tags = {tag: found for tag, found in exif.parse(metadata.exif).items() if tag in DESCRIPTIVE}
+    if page.no_data is not None:
+        tags[NO_DATA] = 2, b"%.17g" % page.no_data
     if metadata.calibration:
         tags[DESCRIPTION] = 2, metadata.calibration
     for name, tag in BLOBS.items():
