@@ -38,7 +38,7 @@ def export_model(model: AnyModel, branch: int, path: Path) -> list[Path]:
         text, weights = to_ncnn(program, for_upscayl=True)
         contents = {path.with_suffix(".bin"): weights, path: text.encode()}
     else:
-        from armcuda.export.to_onnx import to_onnx  # slow to import
+        from armcuda.networks.to_onnx import to_onnx  # slow to import
 
         contents = {path: to_onnx(program, name, branch)}
     _write_together(contents)
