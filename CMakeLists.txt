@@ -16,9 +16,8 @@ find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 
 add_subdirectory(csrc/cpu)
-add_subdirectory(csrc/planes)
 pybind11_add_module(_cpu NO_EXTRAS csrc/bindings/cpu.cpp csrc/core/planner.cpp)
-target_link_libraries(_cpu PRIVATE armcuda_cpu armcuda_planes)
+target_link_libraries(_cpu PRIVATE armcuda_cpu)
 
 if(ARMCUDA_CUDA)
   include(csrc/cuda/engine.cmake)

@@ -2,59 +2,21 @@
 
 from __future__ import annotations
 
-import os
-import sys
-from functools import cache, cached_property, partial
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy as np
-from loky import cpu_count  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from armcuda import _cpu
 from armcuda.engines.engine import UNCHANGED, Route, branch_of_patch
 from armcuda.engines.probe import PROBE_SIDE, probe_picture
-from armcuda.images.views import Image, Shape, sample_type, spread
+from armcuda.images import scores
+from armcuda.images.views import Image, sample_type, spread
 from armcuda.models.model import Model
-from armcuda.models.tables import OPERATORS
+from armcuda.native import default_threads, instruction_set
 
 PRECISIONS = ("auto", "fp32")
 LEAST_INTEGER_PSNR = 65
-
-
-def instruction_set() -> str:
-    """The best that this processor runs, unless `ARMCUDA_ISA` names another."""
-    usable = _cpu.instruction_sets()
-    chosen = os.environ.get("ARMCUDA_ISA") or usable[0]
-    if chosen not in usable:
-        raise ValueError(f"ARMCUDA_ISA is {chosen!r}, but this machine runs {', '.join(usable)}")
-    return chosen
-
-
-def default_threads() -> int:
-    # Another thread may be half way through importing it.
-    worker_info = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", None)
-    if worker_info is not None and worker_info() is not None:
-        return 1
-    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if asked.isdecimal() and int(asked) > 0:
-        return int(asked)
-    return _within_quota(len(os.sched_getaffinity(0)) if sys.platform == "linux" else None)
-
-
-@cache
-def _within_quota(_allowed_cores: int | None) -> int:
-    """Reading a container's quota takes as long as 1% of a video frame, so it is kept."""
-    return int(cpu_count())
-
-
-class WorkCount(NamedTuple):
-    """`csrc/cpu/work_count.h` explains the fields."""
-
-    total: float
-    longest_task: float
-    context: float
-    elapsed: float
 
 
 class CpuEngine:
@@ -77,29 +39,20 @@ class CpuEngine:
         return any(map(self._for_bytes.uses_integers, range(1, self._model.graph.branches)))
 
     def value_range(self, image: Image) -> tuple[float, float]:
-        return self._for_floats.value_range(image.native())
+        return scores.value_range(image)
 
     def edge_scores(self, image: Image, patch: int, operator: str) -> NDArray[np.int32]:
-        threads, code = self._threads or default_threads(), OPERATORS.index(operator)
-        return self._native_for(image).edge_scores(image.native(), patch, code, threads)
+        return scores.edge_scores(image, patch, operator, self._threads)
 
     def upscale(self, image: Image, out: Image, route: Route) -> None:
         model, threads = self._model, self._threads or default_threads()
         branches = branch_of_patch(route, model, image.shape, partial(self.edge_scores, image))
         native, pictures = self._native_for(image), (image.native(), out.native(), model.patch)
-        wild = native.upscale(*pictures, branches, threads)
-        if wild.any() and native is not self._for_floats:
+        unstable = native.upscale(*pictures, branches, threads)
+        if unstable.any() and native is not self._for_floats:
             # Where a network is unstable, int16's small errors grow into other pixels.
-            again = np.where(spread(wild > 0, 1, 1), branches, np.uint8(UNCHANGED))
+            again = np.where(spread(unstable > 0, 1, 1), branches, np.uint8(UNCHANGED))
             self._for_floats.upscale(*pictures, again, threads)
-
-    def count_work(self, shape: Shape, branches: NDArray[np.uint8], threads: int) -> WorkCount:
-        """How a plan for an 8-bit picture would spread over this many cores."""
-        return WorkCount(*self._for_bytes.count_work(*shape, self._model.patch, branches, threads))
-
-    def peak_gflops(self, threads: int) -> float:
-        """The measured rate of bare multiply-adds, against which benchmarks are read."""
-        return self._for_floats.peak_gflops(threads)
 
     def _native_for(self, image: Image) -> _cpu.Engine:
         return self._for_bytes if sample_type(image.pixels) == "uint8" else self._for_floats
@@ -111,7 +64,7 @@ class CpuEngine:
     @cached_property
     def _for_bytes(self) -> _cpu.Engine:
         """The integer engine if it is close enough to fp32 on one fixed picture."""
-        if not (self._may_use_integers and _cpu.gains_from_integers(self._instruction_set)):
+        if not (self._may_use_integers and _cpu.has_int16(self._instruction_set)):
             return self._for_floats
         programs = self._model.programs(self._strength)
         # The fp32 engine is gone before the other is made: a large model's takes 270 MB.

@@ -2,33 +2,24 @@
 
 from __future__ import annotations
 
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from armcuda import _cpu
-from armcuda.engines.cpu import CpuEngine, default_threads, instruction_set
+from armcuda.engines.cpu import CpuEngine
 from armcuda.engines.engine import Route, branch_of_patch
 from armcuda.engines.quantising import quantise, shape_of_peaks
 from armcuda.images.views import Image
+from armcuda.native import default_threads, instruction_set
 
 
 class PlaneKernels(NamedTuple):
     name: str
-    family: str  # the name that `ARMCUDA_ISA` knows them by
     has_int8: bool
 
 
 def plane_kernels() -> PlaneKernels:
-    """The best that this processor runs, up to the vectors that `ARMCUDA_ISA` names."""
-    return _best_kernels(instruction_set())
-
-
-@cache
-def _best_kernels(family: str) -> PlaneKernels:
-    families = _cpu.instruction_sets()
-    allowed = families[families.index(family) :]
-    usable = (PlaneKernels(*each) for each in _cpu.plane_kernels())
-    return next(kernels for kernels in usable if kernels.family in allowed)
+    return PlaneKernels(instruction_set(), _cpu.has_int8(instruction_set()))
 
 
 class Int8Engine(CpuEngine):
@@ -45,11 +36,11 @@ class Int8Engine(CpuEngine):
 
     @cached_property
     def _for_planes(self) -> _cpu.Int8Engine | None:
-        model, kernels = self._model, plane_kernels()
-        if not (self._may_use_integers and kernels.has_int8) or model.peaks is None:
+        model, isa = self._model, self._instruction_set
+        if not (self._may_use_integers and _cpu.has_int8(isa)) or model.peaks is None:
             return None
         programs = model.programs(self._strength, keep_grey=True)
         if model.peaks.shape != shape_of_peaks(programs):
             raise ValueError("this model's peaks do not fit its network: run `armcuda calibrate`")
         networks = list(map(quantise, programs, model.peaks))
-        return _cpu.Int8Engine(networks, model.scale, kernels.name)
+        return _cpu.Int8Engine(networks, model.scale, isa)

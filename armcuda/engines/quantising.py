@@ -1,4 +1,4 @@
-"""Rounds a network to integers, for the engine in `csrc/planes`.
+"""Rounds a network to integers, for the engine in `csrc/cpu/int8`.
 
 Each channel's activations get 255 steps up to its peak. Those steps fold into the next layer's
 weights, which then get a step for each output.
@@ -17,7 +17,7 @@ from armcuda.networks.program import Activation, Border, Instruction, Program, S
 
 Reals = NDArray[np.float64]
 
-# These three have twins in `csrc/planes/kernels.h`.
+# These three have twins in `csrc/cpu/int8/kernels.h`.
 LARGEST_SCALE, MID_GREY, FRACTION_BITS = 4, 1 << 15, 14
 WHITE = 255 << 8  # in 16 bits, as video widens its levels
 # AVX2 adds two neighbouring products in 16 bits, so two weights may come to 128 once rounded.
@@ -33,7 +33,7 @@ LEAST_RANGE_SHARE = 0.9
 
 @dataclass(frozen=True)
 class IntegerLayer:
-    """The twin of the one in `csrc/planes/packing.h`, which explains the fields."""
+    """The twin of the one in `csrc/cpu/int8/packing.h`, which explains the fields."""
 
     weights: NDArray[np.int32]
     bias: NDArray[np.int32]

@@ -5,11 +5,19 @@
 
 #include "bindings/arguments.h"
 #include "cpu/changes.h"
+#include "cpu/pixels.h"
 #include "cpu/resample.h"
 
 namespace armcuda::bindings {
 
 using TapArrays = std::pair<Array<int32_t>, Array<float>>;
+
+inline const cpu::Kernels& kernels_named(const std::string& instruction_set) {
+  for (const cpu::Kernels& kernels : cpu::usable_kernels()) {
+    if (instruction_set == kernels.name) return kernels;
+  }
+  throw std::invalid_argument("this processor does not run " + instruction_set);
+}
 
 inline ImageView to_view_with_alpha(const NativeImage& image) {
   const auto& [address, type, shape, strides] = image;
@@ -63,7 +71,41 @@ inline void copy_image(const NativeImage& source, const NativeImage& target, int
   cpu::copy_image(from, to, threads);
 }
 
+inline std::array<float, 2> value_range(const NativeImage& image, const std::string& isa) {
+  const ImageView view = to_view_with_alpha(image);
+  const cpu::Kernels& kernels = kernels_named(isa);
+  std::array<float, 2> range;
+  py::gil_scoped_release release;
+  kernels.find_range(view, range.data());
+  return range;
+}
+
+inline Array<int32_t> edge_scores(const NativeImage& image, int patch, int op,
+                                  const std::string& isa, int threads) {
+  require_patch(patch);
+  const ImageView view = to_view(image);
+  Array<int32_t> scores({divide_up(view.height, patch), divide_up(view.width, patch)});
+  int32_t* out = scores.mutable_data();
+  {
+    py::gil_scoped_release release;
+    cpu::edge_scores(kernels_named(isa), view, patch, to_operator(op), threads, out);
+  }
+  return scores;
+}
+
+inline void interpolate(const NativeImage& source, const NativeImage& target, int patch,
+                        const Array<uint8_t>& branches, const std::string& isa, int threads) {
+  const ImageView from = to_view(source), to = to_view(target);
+  require_enlargement(from, to, clamped(to.width / from.width, 1, kMaxScale));
+  to_grid(from.height, from.width, patch, branches);
+  py::gil_scoped_release release;
+  cpu::interpolate(kernels_named(isa), from, to, patch, branches.data(), threads);
+}
+
 inline void bind_pixels(py::module_& module) {
+  module.def("value_range", value_range);
+  module.def("edge_scores", edge_scores);
+  module.def("interpolate", interpolate);
   module.def("resample", resample);
   module.def("find_changes", find_changes);
   module.def("copy_image", copy_image);

@@ -7,28 +7,10 @@
 #include <string>
 
 #include "bindings/pixels.h"
-#include "planes/dispatch.h"
-#include "planes/engine.h"
-#include "planes/filter.h"
+#include "cpu/filter.h"
+#include "cpu/int8/engine.h"
 
 namespace armcuda::bindings {
-
-// Name, family, and whether they have the int8 engine.
-inline std::vector<std::tuple<std::string, std::string, bool>> plane_kernels() {
-  std::vector<std::tuple<std::string, std::string, bool>> found;
-  for (const planes::Kernels* kernels : planes::usable_kernels())
-    found.emplace_back(kernels->name, kernels->family, kernels->integer != nullptr);
-  return found;
-}
-
-inline const planes::Kernels& to_plane_kernels(const std::string& name) {
-  // Asked once, as a virtual machine takes microseconds to answer.
-  static const std::vector<const planes::Kernels*> usable = planes::usable_kernels();
-  for (const planes::Kernels* kernels : usable) {
-    if (name == kernels->name) return *kernels;
-  }
-  throw std::invalid_argument("this processor does not run " + name);
-}
 
 inline ImageView to_plane(const NativeImage& image) {
   const ImageView view = to_view(image);
@@ -38,15 +20,15 @@ inline ImageView to_plane(const NativeImage& image) {
   return view;
 }
 
-inline planes::IntegerNetwork to_integer_network(const py::handle& objects, int scale) {
-  planes::IntegerNetwork network;
+inline cpu::int8::IntegerNetwork to_integer_network(const py::handle& objects, int scale) {
+  cpu::int8::IntegerNetwork network;
   int channels = 1;
   for (const py::handle object : objects) {
     const auto numbers = [&](const char* name) { return to_vector<int32_t>(object.attr(name)); };
-    planes::IntegerLayer layer{channels,           0,
-                               numbers("weights"), numbers("bias"),
-                               numbers("shift"),   numbers("multiplier"),
-                               numbers("zero")};
+    cpu::int8::IntegerLayer layer{channels,           0,
+                                  numbers("weights"), numbers("bias"),
+                                  numbers("shift"),   numbers("multiplier"),
+                                  numbers("zero")};
     const size_t outputs = layer.outputs = channels = int(layer.bias.size());
     require(outputs > 0 && layer.weights.size() == outputs * layer.inputs * 9 &&
                 layer.shift.size() == outputs && layer.multiplier.size() == outputs &&
@@ -60,17 +42,17 @@ inline planes::IntegerNetwork to_integer_network(const py::handle& objects, int 
   return network;
 }
 
-inline planes::Engine make_int8_engine(const py::sequence& objects, int scale,
-                                       const std::string& name) {
-  const planes::Kernels& kernels = to_plane_kernels(name);
-  require(kernels.integer, "these kernels do not multiply bytes");
-  require(scale >= 1 && scale <= planes::kLargestScale, "the int8 engine's scale is 1 to 4");
-  std::vector<planes::IntegerNetwork> networks;
+inline cpu::int8::Int8Engine make_int8_engine(const py::sequence& objects, int scale,
+                                              const std::string& name) {
+  const cpu::Kernels& kernels = kernels_named(name);
+  require(kernels.int8, "these kernels do not multiply bytes");
+  require(scale >= 1 && scale <= cpu::int8::kLargestScale, "the int8 engine's scale is 1 to 4");
+  std::vector<cpu::int8::IntegerNetwork> networks;
   for (const py::handle network : objects) networks.push_back(to_integer_network(network, scale));
-  return planes::Engine(networks, scale, kernels);
+  return cpu::int8::Int8Engine(networks, scale, *kernels.int8);
 }
 
-inline void upscale_plane(const planes::Engine& engine, const NativeImage& source,
+inline void upscale_plane(const cpu::int8::Int8Engine& engine, const NativeImage& source,
                           const NativeImage& target, int patch, const Array<uint8_t>& branches,
                           int threads) {
   const ImageView from = to_plane(source), to = to_plane(target);
@@ -82,43 +64,42 @@ inline void upscale_plane(const planes::Engine& engine, const NativeImage& sourc
   engine.upscale(from, to, patch, branches.data(), threads);
 }
 
-// The fields of `planes::Filter`, but for `wrap`.
+// The fields of `cpu::Filter`, but for `wrap`.
 using NativeFilter = std::tuple<std::vector<std::pair<NativeImage, float>>, float, TapArrays,
                                 TapArrays, NativeImage, int, int, bool>;
 
 inline void filter_planes(const std::vector<NativeFilter>& given, bool wrap,
                           const std::string& name, int threads,
                           const std::function<void()>& meanwhile) {
-  std::vector<planes::Filter> filters;
+  std::vector<cpu::Filter> filters;
   for (const auto& [terms, offset, rows, columns, target, depth, shift, adds] : given) {
     const ImageView to = to_plane(target);
     require(depth > 0 && shift >= 0 && depth + shift <= 8 * sample_size(to.type),
             "the target's samples have too few bits");
-    require(!terms.empty() && terms.size() <= planes::kMaxTerms, "a filter has 1 to 3 terms");
-    planes::Filter& filter = filters.emplace_back(planes::Filter{{},
-                                                                 0,
-                                                                 offset,
-                                                                 to_taps(rows, to.height),
-                                                                 to_taps(columns, to.width),
-                                                                 wrap,
-                                                                 to,
-                                                                 depth,
-                                                                 shift,
-                                                                 adds});
+    require(!terms.empty() && terms.size() <= cpu::kMaxTerms, "a filter has 1 to 3 terms");
+    cpu::Filter& filter = filters.emplace_back(cpu::Filter{{},
+                                                           0,
+                                                           offset,
+                                                           to_taps(rows, to.height),
+                                                           to_taps(columns, to.width),
+                                                           wrap,
+                                                           to,
+                                                           depth,
+                                                           shift,
+                                                           adds});
     for (const auto& [image, weight] : terms) {
       require(std::get<2>(image) == std::get<2>(terms[0].first), "the terms must have one shape");
       filter.terms[filter.term_count++] = {to_plane(image), weight};
     }
   }
-  const planes::Kernels& kernels = to_plane_kernels(name);
+  const cpu::Kernels& kernels = kernels_named(name);
   py::gil_scoped_release release;
-  planes::run_filters(filters, kernels, threads, meanwhile);
+  cpu::run_filters(filters, kernels, threads, meanwhile);
 }
 
 inline void bind_planes(py::module_& module) {
-  module.def("plane_kernels", plane_kernels);
   module.def("filter_planes", filter_planes);
-  py::class_<planes::Engine>(module, "Int8Engine", py::module_local())
+  py::class_<cpu::int8::Int8Engine>(module, "Int8Engine", py::module_local())
       .def(py::init(&make_int8_engine))
       .def("upscale", upscale_plane);
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
-#include "cpu/kernels.h"
+#include "cpu/span.h"
 
 namespace armcuda::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/planner.h"
-#include "cpu/kernels.h"
+#include "cpu/span.h"
 
 namespace armcuda::cpu {
 

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "cpu/dispatch.h"
 #include "cpu/memory.h"
 #include "cpu/region.h"
 

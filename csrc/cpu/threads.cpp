@@ -1,6 +1,8 @@
 #include "cpu/threads.h"
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <condition_variable>
 #include <exception>
@@ -66,8 +68,10 @@ class Pool {
 // Never deleted, as its threads never end. A forked child has none of them, and may find the lock
 // held, so it leaves the old pool alone and makes its own.
 Pool* pool = new Pool;
+#ifndef _WIN32
 [[maybe_unused]] const int kRenewsOnFork =
     pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+#endif
 
 }  // namespace
 

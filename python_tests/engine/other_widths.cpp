@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "cpu/dispatch.h"
-#include "cpu/engine.h"
+#include "cpu/float/engine.h"
 
 using namespace armcuda;
 
@@ -69,9 +69,9 @@ int main() {
         engine.edge_scores(image, patch, EdgeOperator::kLaplacian, 2, scores.data());
         std::fwrite(scores.data(), sizeof scores[0], scores.size(), stdout);
       }
-      std::vector<uint8_t> target(source.size() * scale * scale), wild(branches.size());
+      std::vector<uint8_t> target(source.size() * scale * scale), unstable(branches.size());
       engine.upscale(image, view_of(target, height * scale, width * scale), patch, branches.data(),
-                     3, wild.data());
+                     3, unstable.data());
       std::fwrite(target.data(), 1, target.size(), stdout);
     }
   }

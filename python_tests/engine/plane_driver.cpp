@@ -8,10 +8,10 @@
 #include "cpu/memory.cpp"
 #include "cpu/region.cpp"
 #include "cpu/threads.cpp"
-#include "planes/engine.cpp"
-#include "planes/filter.cpp"
-#include "planes/packing.cpp"
-#include "planes/simd/kernels.cpp"
+#include "cpu/int8/engine.cpp"
+#include "cpu/filter.cpp"
+#include "cpu/int8/packing.cpp"
+#include "cpu/int8/simd/kernels.cpp"
 
 using namespace armcuda;
 

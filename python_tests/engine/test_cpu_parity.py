@@ -20,9 +20,11 @@ from armcuda.networks.builder import build_graph
 
 # A fortieth of a grey level: Winograd's rounding, with room for deep networks.
 TOLERANCE = 1e-4
+# The others, such as avx-vnni, differ from one of these only in their integers.
+FLOAT_KERNELS = [name for name in _cpu.instruction_sets() if "-" not in name]
 
 
-@pytest.fixture(params=_cpu.instruction_sets())
+@pytest.fixture(params=FLOAT_KERNELS)
 def isa(request, monkeypatch):
     monkeypatch.setenv("ARMCUDA_ISA", request.param)
 
@@ -76,7 +78,7 @@ def test_tiny_and_thin_images(isa, size):
         assert_matches_torch(model, noise(*size), random_plan(model, *size, seed=2) | 1)
 
 
-@pytest.mark.parametrize("isa_name", _cpu.instruction_sets())
+@pytest.mark.parametrize("isa_name", FLOAT_KERNELS)
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(seed=st.integers(0, 2**31), height=st.integers(1, 70), width=st.integers(1, 70))
 def test_any_valid_graph(isa_name, seed, height, width):
@@ -90,7 +92,7 @@ def test_any_valid_graph(isa_name, seed, height, width):
     assert largest_difference(result, expected) < 3 * TOLERANCE
 
 
-@pytest.mark.parametrize("isa_name", _cpu.instruction_sets())
+@pytest.mark.parametrize("isa_name", FLOAT_KERNELS)
 @settings(max_examples=80, deadline=None, derandomize=True, database=None)
 @given(
     seed=st.integers(0, 2**31),

@@ -80,7 +80,7 @@ def test_the_filter_matches_two_matrix_products(seed):
     sources = [random_plane(before, rng.choice([8, 12])) for _ in range(seed % 3 + 1)]
     terms = [(plane, rng.uniform(-0.3, 1) * 2.0 ** (depth - plane.depth)) for plane in sources]
     mixed = sum(plane.samples * weight for plane, weight in terms)
-    for name, _, _ in _cpu.plane_kernels():
+    for name in _cpu.instruction_sets():
         target = random_plane(after, depth, shift)
         expected = resized(mixed, after, wrap) + 9.25 + adds * (target.samples >> shift)
         neighbours = np.delete(target.samples.base, np.s_[::step], 1)

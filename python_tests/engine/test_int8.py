@@ -16,7 +16,7 @@ from armcuda.data.reduction import reduce_bicubic
 from armcuda.engines.engine import ByPatch
 from armcuda.images.views import Image
 
-KERNELS = [name for name, _, has_int8 in _cpu.plane_kernels() if has_int8]
+KERNELS = list(filter(_cpu.has_int8, _cpu.instruction_sets()))
 pytestmark = pytest.mark.skipif(not KERNELS, reason="needs AVX2 or NEON's dot product")
 
 

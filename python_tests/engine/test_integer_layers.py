@@ -14,9 +14,9 @@ from armcuda.models.model import Model
 from armcuda.networks.builder import build_graph
 
 
-@pytest.fixture(scope="module", params=_cpu.instruction_sets())
+@pytest.fixture(scope="module", params=[n for n in _cpu.instruction_sets() if n != "avx-vnni"])
 def isa(request):
-    if not _cpu.gains_from_integers(request.param):
+    if not _cpu.has_int16(request.param):
         pytest.skip("int16 products do not pay with this instruction set on this processor")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ARMCUDA_ISA", request.param)

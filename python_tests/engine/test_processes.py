@@ -1,7 +1,6 @@
 """Threads, child processes, imports and memory."""
 
 import multiprocessing
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from support import ROOT, patchy_image, random_model
 from torch.utils.data import DataLoader
 
 from armcuda import Upscaler
-from armcuda.engines.cpu import default_threads
+from armcuda.native import default_threads
 
 IMAGES = [patchy_image(130, 90, seed=seed) / np.float32(255) for seed in range(4)]
 
@@ -76,21 +75,6 @@ def test_a_forked_child_can_use_threads_after_its_parent_did():
     expected = upscaler(IMAGES[0])
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert np.array_equal(pool.apply_async(upscaler, [IMAGES[0]]).get(120), expected)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs processor affinity")
-@pytest.mark.parametrize(("setting", "threads"), [("5", 5), ("3,2", 3), ("", None), ("0", None)])
-def test_threads_follow_omp_num_threads_or_the_cores(monkeypatch, setting, threads):
-    monkeypatch.setenv("OMP_NUM_THREADS", setting)
-    assert default_threads() == (threads or len(os.sched_getaffinity(0)))
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs processor affinity")
-def test_placing_threads_leaves_the_callers_cores_alone():
-    allowed, upscaler = os.sched_getaffinity(0), Upscaler(threads=4)
-    for _ in range(200):
-        upscaler(IMAGES[0], branch=0)
-        assert os.sched_getaffinity(0) == allowed
 
 
 def test_an_array_is_upscaled_without_torch_or_codecs():

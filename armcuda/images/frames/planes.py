@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda import _cpu
-from armcuda.engines.int8 import plane_kernels
 from armcuda.images.lanczos import Taps, lanczos_taps
-from armcuda.images.views import Image, Size
+from armcuda.images.size import Size
+from armcuda.images.views import Image
+from armcuda.native import instruction_set
 
 
 class Axis(NamedTuple):
@@ -99,4 +100,4 @@ def run_filters(
 ) -> None:
     """All at once, so none may read what another writes. This thread calls `meanwhile` first."""
     native = [each.native() for each in filters]
-    _cpu.filter_planes(native, wrap, plane_kernels().name, threads, meanwhile)
+    _cpu.filter_planes(native, wrap, instruction_set(), threads, meanwhile)

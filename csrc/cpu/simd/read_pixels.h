@@ -1,24 +1,11 @@
-// From the user's pixels to the first layer's input, and to rows enlarged sideways.
+// The horizontal pass of interpolation: from the user's pixels to stretched rows of floats.
 #pragma once
 
 #include "core/interpolation.h"
+#include "cpu/pixel_kernels.h"
 #include "cpu/simd/vector.h"
 
 namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
-
-inline void load_row(const ImageView& source, int y, Span span, const float* mean, float* out) {
-  const ImageView image = source;
-  const int64_t channel_stride = image.channels == 1 ? 0 : image.channel_stride;
-  const Floats means = {mean[0], mean[1], mean[2]};
-  with_sample_type(image.type, [&](auto type) {
-    for (int x = span.begin; x < span.end; ++x, out += kLanes) {
-      const char* pixel = image.at(y, x, 0);
-      store(out, Floats{load_sample(pixel, type()), load_sample(pixel + channel_stride, type()),
-                        load_sample(pixel + 2 * channel_stride, type())} -
-                     means);
-    }
-  });
-}
 
 // The weights of the `scale` vectors of outputs that one vector of inputs makes.
 struct StretchWeights {

@@ -2,11 +2,13 @@
 // `ARMCUDA_INSTRUCTION_SET`.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
 
-#include "cpu/kernels.h"
+#include "core/portable.h"
+#include "cpu/span.h"
 
 #ifdef __AVX2__
 #include <immintrin.h>

@@ -1,0 +1,65 @@
+// A program with its weights laid out for one set of kernels.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "cpu/dispatch.h"
+#include "cpu/memory.h"
+
+namespace armcuda::cpu {
+
+// The last layer's outputs stay unshuffled, as [x][channel][row][column]. Any other layer's output
+// block `b` is block `b / upscale^2` of its value, at sub-pixel position `b % upscale^2`.
+struct PackedLayer {
+  std::vector<int> sources, pointwise_operands;
+  int upscale = 1, zoom = 1, halo = 0;
+  int band = kTile;           // rows that one task makes
+  int granule = 1;            // it makes columns in multiples of this
+  int lead = 0;               // how far ahead of the result it runs, in source rows
+  double work_per_pixel = 0;  // an estimate, in vector operations
+  bool uses_integers = false;
+  Convolve convolve = nullptr;
+  LayerKernel kernel = {};
+
+  // Of the value that it makes.
+  int blocks = 0;
+  Border border = Border::kZeros;
+  std::vector<int> readers;
+  int read_halo = 0;  // they touch no pixel further than this from a region
+
+  // What `kernel` points into.
+  std::vector<Panel> panels;
+  std::vector<std::vector<Tap>> taps;
+  std::vector<AlignedFloats> floats;
+
+  int radius() const { return kernel.side / 2; }
+
+  // Zeros that last as long as the layer.
+  float* allocate(size_t count) {
+    float* const made = floats.emplace_back(aligned_floats(count)).get();
+    std::fill_n(made, count, 0.0f);
+    return made;
+  }
+};
+
+struct PackedProgram {
+  // With `integers`, layers that are wide enough to gain multiply in int16.
+  PackedProgram(const Program& program, const Kernels& kernels, bool integers);
+
+  const Kernels& kernels;
+  int fold;
+  float mean[3];
+  Interpolation skip;
+  float skip_weight;
+  std::vector<PackedLayer> layers;  // layer `i` makes value `i`, so layer 0 reads the image
+  int margin = 0;                   // the largest `read_halo`, in pixels of value 0
+  int wave_rows = kTile;            // of value 0; see `schedule.h`
+  bool has_gates = false;
+  int deepest_panel = 0;
+  size_t workspace_floats = 0;
+  double work_per_pixel = 0;
+  double row_bytes = 0;  // about how much a full-width region's rows take
+};
+
+}  // namespace armcuda::cpu

@@ -1,0 +1,72 @@
+// The kernels of the int8 executor, whose vector lanes run over pixels.
+#pragma once
+
+#include <cstdint>
+
+#include "core/image.h"
+#include "core/interpolation.h"
+#include "cpu/span.h"
+
+namespace armcuda::cpu::int8 {
+
+// A vector's lanes are neighbouring pixels, and each lane is one 32-bit word. In an activation
+// that word is a quad: four channels, a byte each. In the image it is a pair: the pixel and its
+// right neighbour, as int16 around mid grey. So one layout suits any width of vector or of layer.
+constexpr int kQuad = 4;
+constexpr int kBandRows = 4;
+constexpr int kLargestScale = 4;  // a row of a pixel's results fits in a word
+constexpr int kMidGrey = 1 << 15;
+// The result is summed in units that lie this many bits below a 16-bit level.
+constexpr int kFractionBits = 14;
+
+// What turns the sums of four channels into bytes, or for the last layer into the result's units.
+struct QuadScaling {
+  int32_t bias[kQuad], shift[kQuad];
+  int16_t multiplier[kQuad][4];  // each four times, as packing leaves the sums
+  int32_t limit[kQuad], factor[kQuad];
+};
+
+struct Layer {
+  int input_quads, output_quads;
+  // [output quad][input quad][column][row][output]. The first layer has two columns of pairs.
+  const int32_t* weights;
+  // [output quad][input quad][column]. Bit `output` says that no bytes can make two neighbouring
+  // products, summed over the three rows, overflow 16 bits. Most weights are that small.
+  const uint8_t* small_columns;
+  const QuadScaling* scalings;  // [output quad]
+};
+
+// `kBandRows` rows of one layer. A row is [quad][x], and pointers are to x = 0.
+struct Band {
+  const int32_t* inputs[kBandRows + 2];  // from the row above
+  int32_t* outputs[kBandRows];
+  int quad_stride;
+  const Span* spans;
+  int span_count;
+};
+
+// Bicubic interpolation reads four pixels each way, from this far before its own.
+ARMCUDA_INLINE constexpr int first_bicubic_tap(int scale, int phase) {
+  return 2 * phase + 1 < scale ? -2 : -1;
+}
+
+// The end of a band: the last layer plus the interpolation, written to the target.
+struct OutputStage {
+  const Layer* last;                                           // null where there is no network
+  const int32_t* image[kBandRows + 2 * kInterpolationRadius];  // rows of pairs
+  const int32_t* bicubic;  // pairs of weights, [result's row][its column][row][pair]
+  ImageView target;
+  int scale, top, rows;  // the last two count rows of the image
+};
+
+struct Int8Kernels {
+  int lanes;
+  bool stores_signed_bytes;  // each activation less 128
+  // Spans may reach beyond the image, where its edge is repeated.
+  void (*load_pairs)(const ImageView&, int y, const Span* spans, int span_count, int32_t* row);
+  void (*convolve_pairs)(const Layer&, const Band&);
+  void (*convolve_quads)(const Layer&, const Band&);
+  void (*finish)(const OutputStage&, const Band&);
+};
+
+}  // namespace armcuda::cpu::int8
