@@ -144,8 +144,9 @@ class _Evaluation:
                     return y
                 bias = self._weights[f"{node.name}.bias"][: x.shape[1]].view(1, -1, 1, 1)
                 # With channels last, torch adds a whole row far faster than one pixel's values.
-                row = (-self._activate(bias, node)).to(y.dtype).expand(-1, -1, -1, y.shape[3])
-                return y + row.contiguous(memory_format=torch.channels_last)
+                row = (-self._activate(bias, node)).to(y.dtype).flatten().repeat(y.shape[3])
+                pixels = y.permute(0, 2, 3, 1)
+                return (pixels.flatten(2) + row).view(pixels.shape).permute(0, 3, 1, 2)
             case Clip():
                 return x.clamp(node.low, node.high)
             case Affine():
