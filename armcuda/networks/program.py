@@ -58,6 +58,11 @@ class Instruction:
     offset: Floats
 
     @property
+    def channels(self) -> int:
+        """Of the value that it makes, after the shuffle."""
+        return self.outputs // self.upscale**2
+
+    @property
     def pointwise_operands(self) -> tuple[int, ...]:
         """The values that are read only at the pixel being made."""
         addends = tuple(value for value, _ in self.addends)

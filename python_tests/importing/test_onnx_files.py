@@ -22,7 +22,8 @@ from torch_families import (
 )
 
 from armcuda import Upscaler
-from armcuda.export import OnnxNodes, export_onnx
+from armcuda.export import export_model
+from armcuda.networks.to_onnx import OnnxNodes
 from armcuda.models.catalogue import open_model
 from armcuda.models.importing.context import ESRGAN_CONTEXT
 
@@ -92,7 +93,7 @@ def test_fp16_and_grey(path):
 
 def test_esrgan_is_known_by_its_graph_and_in_our_export(path):
     export(Esrgan(blocks=4).eval(), path)
-    export_onnx(open_model(path), 1, path.with_name("ours.onnx"))
+    export_model(open_model(path), 1, path.with_name("ours.onnx"))
     assert {open_model(each).context for each in path.parent.iterdir()} == {ESRGAN_CONTEXT}
 
 
@@ -100,7 +101,7 @@ def test_esrgan_is_known_by_its_graph_and_in_our_export(path):
 @pytest.mark.parametrize("seed", range(25))
 def test_our_exports_open_again(path, make, seed):
     model = random_model(make(seed), seed=seed)
-    export_onnx(model, 1, path)
+    export_model(model, 1, path)
     image = torch.tensor(noise(model.graph.channels, 13, 18))
     assert largest_difference(Upscaler(path)(image), Upscaler(model)(image, branch=1)) < 2e-4
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -60,6 +61,7 @@ def import_ncnn(param: Path) -> Network:
 class _Reader:
     def __init__(self, net: Trace, weights: Weights) -> None:
         self.net, self.weights = net, weights
+        self._rounded_to = 1  # the multiple to which the image is being reflected out
 
     def input(self, layer: Layer) -> Value:
         layer.settings.clear()  # a size, which ncnn itself ignores
@@ -137,7 +139,11 @@ class _Reader:
         return parts
 
     def padding(self, layer: Layer, x: Value) -> Value:
-        margins = {layer.whole(key) for key in range(4)}
+        top, bottom, left, right = (layer.whole(key) for key in range(4))
+        if x == self.net.image and top == left == 0 < bottom == right and layer.whole(4) == 2:
+            self._rounded_to = bottom + 1  # for a Reorg, as our own Unshuffle does it
+            return replace(x, margin=bottom)
+        margins = {top, bottom, left, right}
         supported(len(margins) == 1, "Padding that differs from side to side")
         return self.net.pad(x, margins.pop(), PADDINGS[layer.whole(4)])
 
@@ -153,7 +159,14 @@ class _Reader:
         return self.net.shuffle(x, layer.whole(0, 1), channels_last=bool(layer.whole(1)))
 
     def reorg(self, layer: Layer, x: Value) -> Value:
-        return self.net.unshuffle(x, layer.whole(0, 1), channels_last=bool(layer.whole(1)))
+        factor = layer.whole(0, 1)
+        x = replace(x, margin=0) if factor == self._rounded_to else x
+        return self.net.unshuffle(x, factor, channels_last=bool(layer.whole(1)))
+
+    def crop(self, _layer: Layer, x: Value, sized_like: Value | None = None) -> Value:
+        """A graph cuts off by itself what it added for an unshuffle."""
+        supported(self._rounded_to > 1 and sized_like and x.zoom == sized_like.zoom, "a crop")
+        return x
 
     def _kernels_and_bias(self, layer: Layer) -> tuple[Array, Array | None]:
         supported(not layer.whole(8), "weights quantised to int8")
@@ -200,6 +213,7 @@ LAYERS: dict[str, Callable[..., Blob | list[Value]]] = {
     "Interp": _Reader.interp,
     "PixelShuffle": _Reader.pixel_shuffle,
     "Reorg": _Reader.reorg,
+    "Crop": _Reader.crop,
     "Split": lambda _reader, _layer, x: x,
     "Noop": lambda _reader, _layer, x: x,
 }
