@@ -1,25 +1,23 @@
-# The `_cuda` module, wherever there is an nvcc. It needs no GPU or driver to build or to import.
+# The `_cuda` module, wherever there is an nvcc that works. It needs no GPU or driver to build or
+# to import. Without it the build goes on, and leaves the reason for `armcuda info`.
 
-if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
-  find_program(ARMCUDA_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
-               PATH_SUFFIXES bin)
-  if(NOT ARMCUDA_NVCC)
-    message(STATUS "No nvcc on PATH, in CUDA_HOME or in /usr/local/cuda: no CUDA engine")
-    return()
-  endif()
-  set(CMAKE_CUDA_COMPILER ${ARMCUDA_NVCC})
+include(${CMAKE_CURRENT_LIST_DIR}/find_nvcc.cmake)
+find_nvcc(nvcc why_not)
+cmake_path(APPEND CMAKE_BINARY_DIR ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} _no_cuda.txt
+           OUTPUT_VARIABLE reason_file)
+if(NOT nvcc)
+  message(STATUS "No CUDA engine: ${why_not}")
+  file(WRITE ${reason_file} "${why_not}\n")
+  return()
 endif()
+file(REMOVE ${reason_file})
+set(CMAKE_CUDA_COMPILER ${nvcc})
 
 if(NOT CMAKE_CUDA_ARCHITECTURES AND "$ENV{CUDAARCHS}" STREQUAL "")
   set(default_architectures ON)
   set(CMAKE_CUDA_ARCHITECTURES 75)  # until the compiler's version is known
 endif()
 enable_language(CUDA)
-if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
-  message(WARNING "The CUDA engine needs nvcc 12 or later, not ${CMAKE_CUDA_COMPILER_VERSION}: "
-                  "it is left out. Set CUDA_HOME to a newer toolkit.")
-  return()
-endif()
 if(default_architectures)
   # Code for sm_80 also runs on sm_86 and sm_89. For any other GPU, the driver compiles the PTX
   # of sm_80 or sm_90.
