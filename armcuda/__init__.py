@@ -10,10 +10,9 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 from typing import TYPE_CHECKING
 
 from armcuda.networks.builder import Builder
-from armcuda.one_call import upscale
 from armcuda.routing.planner import Plan
 from armcuda.stream import Stream
-from armcuda.upscaler import Upscaler
+from armcuda.upscaler import Upscaler, upscale
 
 __version__ = "0.2.0"
 __all__ = ["Builder", "FolderError", "Plan", "Stream", "Upscaler", "upscale", "upscale_file"]

@@ -1,54 +1,42 @@
-"""One pass of one model over one image, with all that lies around the engine's call."""
+"""One pass of one model over one image: plan each of its layers, and run the engine on it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from armcuda import _cpu
-from armcuda.engines.engine import UNCHANGED, ByPatch, Engine, Route, branch_of_patch
+from armcuda import progress
+from armcuda.engines.engine import UNCHANGED, ByPatch, Engine, Route, patch_grid
 from armcuda.engines.placement import Placement
 from armcuda.images.alpha import Alpha
-from armcuda.images.views import (
-    INTERPOLATION_RADIUS,
-    Image,
-    Shape,
-    allows_shortcuts,
-    array_library,
-    device_of,
-    empty_like,
-    gatherable,
-    has_equal_channels,
-)
-from armcuda.models.model import Model
-from armcuda.networks.costs import receptive_radius
+from armcuda.images.copying import copy_pixels
+from armcuda.images.layers import COLOUR, Layer, split_layers
+from armcuda.images.tiles import Window, read_window
+from armcuda.images.views import INTERPOLATION_RADIUS, Image, device_of, image_at
+from armcuda.models.any_model import AnyModel
+from armcuda.routing.deadline import start_timer
 from armcuda.routing.dial import Dial
-from armcuda.routing.planner import Branches, Planner, Scores
+from armcuda.routing.history import LayerHistory
+from armcuda.routing.planner import Branches, Planner
+from armcuda.routing.reuse import with_surroundings
 
-FAINT_REACH = 16  # pixels beyond its context in which ESRGAN still moves a result by a level
-
-Router = Callable[[Shape, Callable[[], Scores]], Route]
-Patches = NDArray[np.bool_]  # [rows, columns]
+# A timed sample takes the network about this many multiply-adds, within these sides.
+SAMPLE_WORK, SAMPLE_SIDES, TIMINGS = 4e9, (32, 256), 3
 
 
-class Painter:
-    """Routes the patches of an image and has an engine make them. A stream's has a memory."""
+@dataclass(frozen=True)
+class Routing:
+    """All that decides the branches of one pass."""
 
-    remembers = False
-
-    def __init__(self, router: Router) -> None:
-        self.route = router
-
-    @property
-    def for_alpha(self) -> Painter:
-        return self
-
-    def paint(self, engine: Engine, source: Image, target: Image, route: Route) -> None:
-        engine.upscale(source, target, route)
+    dial: Dial
+    branches: Branches | None = None  # for the colour, in place of the dial's
+    history: dict[str, LayerHistory] | None = None  # of a stream, by layer
+    reuse: bool = False  # whether what has not changed is taken from the history
+    needed: Window | None = None  # the input pixels whose result is used, if not all
 
 
 class Runner:
@@ -56,20 +44,19 @@ class Runner:
 
     def __init__(
         self,
-        model: Model,
+        name: str,
+        model: AnyModel,
         placement: Placement,
         rule: str | None,
         strength: float,
         most_branches: int = 0,
     ) -> None:
-        self.model, self.placement, self.strength = model, placement, strength
-        self.planner = Planner(model, rule, most_branches)
+        self.name, self.model, self.placement, self.strength = name, model, placement, strength
+        self.planner = Planner(model, rule, most_branches, placement.threads)
         self.engines: dict[str, Engine] = {}
-        radius = receptive_radius(model.graph)
-        self.cuts_context = model.context < radius
-        # How many input pixels beyond a patch its result depends on. Inside a region a deep
-        # network sees further than its context, though ever more faintly.
-        self.reach = max(min(radius, model.context + FAINT_REACH), INTERPOLATION_RADIUS)
+
+    def describe(self) -> str:
+        return f"{self.name} x{self.model.scale}"
 
     def engine(self, image: Image) -> Engine:
         device = device_of(image.pixels)
@@ -78,98 +65,86 @@ class Runner:
             self.engines.setdefault(device, made)  # another thread may have been quicker
         return self.engines[device]
 
-    def margin(self, image: Image) -> int:
+    def halo(self, image: Image) -> int:
         """The context that a part of such an image needs, in whole patches to keep its routing."""
+        reach, patch = self.model.reach, self.model.patch
         # A hidden pixel in reach takes its colour from a visible one, further away again.
-        reach = 2 * self.reach + 2 * INTERPOLATION_RADIUS if image.has_alpha else self.reach
-        return -(-reach // self.model.patch) * self.model.patch
+        reach = 2 * reach + 2 * INTERPOLATION_RADIUS if image.has_alpha else reach
+        return -(-reach // patch) * patch
 
-    def painter(self, dial: Dial) -> Painter:
-        return Painter(partial(self.planner.route, dial))
-
-    def scores(self, image: Image) -> Scores:
-        colour = Alpha(image).visible_colour(self.reach) if image.has_alpha else image
-        tables = self.planner.tables
-        return self.engine(image).edge_scores(colour, tables.patch, tables.operator)
-
-    def planned(self, image: Image, dial: Dial) -> Branches:
-        return self.planner.branches(dial, image.shape, partial(self.scores, image))
+    def routed_part(self, image: Image) -> Image:
+        """What the colour's edge scores are taken from."""
+        return Alpha(image).visible_colour(self.model.reach) if image.has_alpha else image
 
     def run(
-        self, source: Image, target: Image, painter: Painter, wrap: bool, find_grey: bool
+        self, source: Image, target: Image, routing: Routing, wrap: bool, detect_grey: bool
     ) -> None:
-        """`find_grey` allows a look at the values, for which a GPU would have to be waited for."""
-        if not wrap:
-            _Pass(self, painter, 0, find_grey).run(source, target)
-            return
-        margin, scale = self.margin(source), self.model.scale
-        padded = _wrapped(source, margin)
-        height, width = padded.shape
-        large = Image(empty_like(padded.pixels, height * scale, width * scale), target.bgr)
-        _Pass(self, painter, margin, find_grey).run(padded, large)
-        self.copy(_inner(large, margin * scale), target)
+        model, engine, threads = self.model, self.engine(source), self.placement.thread_count
+        halo, result = self.halo(source) if wrap else 0, target
+        if wrap:
+            source = read_window(source, *(range(-halo, side + halo) for side in source.shape))
+            target = source.blank(source.size.scaled(model.scale))
+        with split_layers(source, target, model.patch, model.reach, detect_grey, threads) as layers:
+            for index, layer in enumerate(layers):
+                history = self._history(routing, layer)
+                route = self._route(layer, routing, history, halo)
+                work = nullcontext((layer.target, route))
+                with (
+                    history.frame(layer, route, routing.reuse) if history else work as (out, left),
+                    progress.part(index / len(layers), (index + 1) / len(layers)),
+                ):
+                    if not isinstance(left, ByPatch) or left.branches.min() != UNCHANGED:
+                        engine.upscale(layer.source, out, left)
+        if wrap:
+            copy_pixels(_without_border(target, halo * model.scale), result, threads)
 
-    def copy(self, source: Image, target: Image) -> None:
-        if self.placement.backend == "native" and device_of(target.pixels) == "cpu":
-            _cpu.copy_image(source.unordered(), target.unordered(), self.placement.thread_count)
+    @cached_property
+    def ms_per_pixel(self) -> tuple[float, float]:
+        """Of interpolation and of the widest branch, timed once on a small sample."""
+        work = self.model.multiply_adds(self.model.branches - 1)
+        side = int(np.clip(math.sqrt(SAMPLE_WORK / max(work, 1)), *SAMPLE_SIDES))
+        sample = np.tile(np.array([100, 128, 150], np.uint8), (side, side, 1))
+        source = image_at(self.placement.place(sample), 0, bgr=False)
+        target = source.blank(source.size.scaled(self.model.scale))
+
+        def timed(branch: int) -> float:
+            elapsed_ms = start_timer(device_of(source.pixels))
+            with progress.part(0, 0):
+                self.run(source, target, Routing(Dial(branch=branch)), False, False)
+            return elapsed_ms() / side**2
+
+        return min(map(timed, [0] * TIMINGS)), min(map(timed, [-1] * TIMINGS))
+
+    def _history(self, routing: Routing, layer: Layer) -> LayerHistory | None:
+        if routing.history is None:
+            return None
+        if layer.name not in routing.history:
+            routing.history[layer.name] = LayerHistory(self.planner, self.placement.thread_count)
+        return routing.history[layer.name]
+
+    def _route(
+        self, layer: Layer, routing: Routing, history: LayerHistory | None, halo: int
+    ) -> Route:
+        """`halo` pixels around the layer are only context."""
+        inner, patch = _without_border(layer.source, halo), self.model.patch
+        if routing.branches is not None and layer.name == COLOUR:
+            branches = routing.branches
+        elif history:
+            branches = history.steady.branches(routing.dial, inner)
+        elif halo or layer.needed is not None or routing.needed:
+            branches = self.planner.branches(routing.dial, inner)
         else:
-            target.pixels.copy_(source.pixels)
+            return self.planner.route(routing.dial, inner)
+        if halo:
+            branches = np.pad(branches, halo // patch, constant_values=UNCHANGED)
+        if layer.needed is not None:
+            branches = np.where(layer.needed, branches, np.uint8(UNCHANGED))
+        if routing.needed:
+            used = np.zeros(patch_grid(inner.shape, patch), np.bool_)
+            used[*(slice(s.start // patch, -(-s.stop // patch)) for s in routing.needed)] = True
+            branches = np.where(with_surroundings(used, self.model), branches, np.uint8(UNCHANGED))
+        return ByPatch(branches)
 
 
-@dataclass(frozen=True)
-class _Pass:
-    runner: Runner
-    painter: Painter
-    margin: int  # pixels around the image that are only context
-    find_grey: bool
-
-    def run(self, source: Image, target: Image) -> None:
-        if not source.has_alpha:
-            self._paint_colour(source, target, None)
-            return
-        runner, alpha = self.runner, Alpha(source)
-        visible, colour = alpha.visible_colour(runner.reach), target.pixels[:, :, :-1]
-        in_view = alpha.patches_in_view(runner.model.patch)
-        self._paint_colour(visible, Image(colour, target.bgr), in_view)
-        alpha.put_back_hidden_colour(runner.engine(source), target)
-        if not alpha.is_uniform:
-            edges = alpha.patches_with_edges(runner.model.patch)
-            self._paint(self.painter.for_alpha, alpha.plane, Image(target.pixels[:, :, -1:]), edges)
-        alpha.keep_flat_areas(target)
-
-    def _paint_colour(self, source: Image, target: Image, needed: Patches | None) -> None:
-        if not (self.find_grey and allows_shortcuts(source.pixels) and has_equal_channels(source)):
-            self._paint(self.painter, source, target, needed)
-            return
-        grey, *others = (Image(target.pixels[:, :, index : index + 1]) for index in range(3))
-        self._paint(self.painter, Image(source.pixels[:, :, :1]), grey, needed)
-        for channel in others:
-            self.runner.copy(grey, channel)
-
-    def _paint(
-        self, painter: Painter, source: Image, target: Image, needed: Patches | None
-    ) -> None:
-        model, inner = self.runner.model, _inner(source, self.margin) if self.margin else source
-        scores = partial(self.runner.scores, inner)
-        route = painter.route(inner.shape, scores)
-        if self.margin or needed is not None:
-            branches = branch_of_patch(route, model, inner.shape, lambda *_: scores())
-            branches = np.pad(branches, self.margin // model.patch, constant_values=UNCHANGED)
-            if needed is not None:
-                branches[~needed] = UNCHANGED
-            route = ByPatch(branches)
-        painter.paint(self.runner.engine(source), source, target, route)
-
-
-def _wrapped(image: Image, margin: int) -> Image:
-    pixels, xp = gatherable(image.pixels), array_library(image.pixels)
-    rows, columns = (
-        xp.arange(-margin, side + margin, device=pixels.device) % side for side in image.shape
-    )
-    padded = pixels[rows[:, None], columns]
-    same_type = padded.dtype == image.pixels.dtype
-    return Image(padded if same_type else padded.view(image.pixels.dtype), image.bgr)
-
-
-def _inner(image: Image, margin: int) -> Image:
-    return Image(image.pixels[margin:-margin, margin:-margin], image.bgr)
+def _without_border(image: Image, border: int) -> Image:
+    return Image(image.pixels[border:-border, border:-border], image.bgr) if border else image

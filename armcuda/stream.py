@@ -4,138 +4,80 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from armcuda import kinds
-from armcuda.chain import Chain
 from armcuda.compilation import never_traced
-from armcuda.engines.engine import UNCHANGED, ByPatch, Engine, Route
-from armcuda.images.views import Image, Shape, Size
-from armcuda.kinds import AnyImage
-from armcuda.models.defaults import Content
-from armcuda.networks.costs import multiply_adds
-from armcuda.reuse import Reuse
+from armcuda.images.adapters import AnyImage, checked_size, format_of
+from armcuda.images.layers import COLOUR
+from armcuda.pipeline import Pipeline
 from armcuda.routing.deadline import DeadlineController, start_timer
 from armcuda.routing.dial import Dial
+from armcuda.routing.history import History, LayerHistory
 from armcuda.routing.planner import Plan
-from armcuda.routing.steadying import SteadyPlanner
-from armcuda.runner import Painter, Runner
-
-
-@dataclass
-class Orders:
-    """What a stream tells its painters before each frame."""
-
-    dial: Dial
-    may_reuse: bool = False
-
-
-class Work(NamedTuple):
-    """Of one frame. Costs are shares of the widest branch on all of it."""
-
-    planned: float
-    done: float
-    reused: float  # the share of patches
-
-
-class StreamPainter(Painter):
-    """Paints the same layer of frame after frame."""
-
-    remembers = True
-
-    def __init__(self, runner: Runner, orders: Orders) -> None:
-        self.steady = steady = SteadyPlanner(runner.planner)
-        super().__init__(lambda shape, scores: steady.route(orders.dial, shape, scores))
-        self._runner, self._orders, self._reuse = runner, orders, Reuse(runner)
-        self._shape: Shape = (1, 1)
-        self._planned = self._done = np.zeros((1, 1), np.uint8)
-
-    @cached_property
-    def for_alpha(self) -> Painter:
-        return StreamPainter(self._runner, self._orders)
-
-    def paint(self, engine: Engine, source: Image, target: Image, route: Route) -> None:
-        assert isinstance(route, ByPatch)
-        self._shape = source.shape
-        self._planned = self._done = route.branches
-        if self._orders.may_reuse:
-            self._done = self._reuse.upscale(engine, source, target, route.branches)
-        else:
-            engine.upscale(source, target, route)
-
-    def work(self) -> Work:
-        cost, reused = self._runner.planner.cost, np.count_nonzero(self._done != self._planned)
-        planned = cost(self._planned, self._shape)
-        if not reused:
-            return Work(planned, planned, 0.0)
-        needed = np.count_nonzero(self._planned != UNCHANGED)
-        return Work(planned, cost(self._done, self._shape), float(reused / needed))
 
 
 class Stream:
     """Made by `Upscaler.stream`. It remembers the last frame: use one for each video."""
 
     def __init__(
-        self, chain_for: Callable[[Size, Content], Chain], dial: Dial, reuse: bool = True
+        self, pipeline_for: Callable[[Any], Pipeline], dial: Dial, reuse: bool = True
     ) -> None:
-        self._chain_for, self._dial, self._orders = chain_for, dial, Orders(dial)
+        self._pipeline_for, self._dial, self._reuses = pipeline_for, dial, reuse
         self._frame_kind: object = None
-        self._painters: list[StreamPainter] = []
-        self._reuses, self._warned = reuse, False
+        self._history: History | None = None
+        self._warned = False
 
     @property
     def plan(self) -> Plan | None:
         """The routing of the last frame, in its first pass."""
-        return self._painters[0].steady.last_plan() if self._painters else None
+        return self._colours[0].steady.last_plan() if self._colours else None
 
     @property
     def reused(self) -> float:
         """The share of the last frame's patches that were taken from the frame before."""
-        return self._painters[0].work().reused if self._painters else 0.0
+        return self._colours[0].work().reused if self._colours else 0.0
 
     @never_traced
     def __call__(
         self, frame: AnyImage, *, out: AnyImage | None = None, check: bool = True
     ) -> AnyImage:
         self._follow(frame)
-        controller, orders = self._controller, self._orders
+        pipeline, controller, history = self._pipeline, self._controller, self._history
         # The torch backend works on whole images, and gradients could not pass an earlier result.
-        orders.may_reuse = self._reuses and self._chain.placement.backend == "native"
-        if controller is not None:
-            orders.dial = Dial(budget=controller.budget)
-            orders.may_reuse &= controller.has_settled
-            elapsed_ms = start_timer(self._device)
-        result: AnyImage = self._enlarge(frame, self._painters, out, check)
-        if controller is not None:
-            self._learn(controller, elapsed_ms())
+        reuse = self._reuses and pipeline.placement.backend != "torch"
+        if controller is None:
+            return pipeline(frame, self._dial, out, check, history=history, reuse=reuse)
+        dial, reuse = Dial(budget=controller.budget), reuse and controller.has_settled
+        elapsed_ms = start_timer(pipeline.placement.device_for(frame))
+        result = pipeline(frame, dial, out, check, history=history, reuse=reuse)
+        self._learn(controller, elapsed_ms())
         return result
+
+    @property
+    def _colours(self) -> list[LayerHistory]:
+        passes = self._history.passes if self._history else []
+        return [layers[COLOUR] for layers in passes if layers]
 
     def _follow(self, frame: Any) -> None:
         """Starts afresh on a frame of another kind."""
-        size, content = kinds.describe(frame, moving=True)
+        kind = checked_size(frame), format_of(frame)
         if getattr(frame, "ndim", None) == 4 and len(frame) != 1:
             raise ValueError(f"a stream takes one frame at a time, not a batch of {len(frame)}")
-        kind = size, content, kinds.format_of(frame)
         if kind != self._frame_kind:
-            self._chain = self._chain_for(size, content)
-            self._enlarge = kinds.enlarger(frame, self._chain)
-            self._painters = [StreamPainter(runner, self._orders) for runner in self._chain.runners]
-            self._device = self._chain.placement.device_for(frame)
+            self._pipeline = pipeline = self._pipeline_for(frame)
+            self._history = History(pipeline.adapter(frame), [{} for _ in pipeline.runners])
             self._controller: DeadlineController | None = None
-            if self._dial.deadline_ms is not None and self._painters:
-                graph = self._chain.runners[0].model.graph
-                work = multiply_adds(graph, graph.branches - 1)
+            if self._dial.deadline_ms is not None and pipeline.runners:
+                model = pipeline.runners[0].model
+                work = model.multiply_adds(model.branches - 1)
                 self._controller = DeadlineController(float(self._dial.deadline_ms), work)
             self._frame_kind = kind
 
     def _learn(self, controller: DeadlineController, milliseconds: float) -> None:
-        areas = np.cumprod([1, *self._chain.sizing.scales[:-1]]) ** 2
-        work = [painter.work() for painter in self._painters]
-        planned, done, reused = np.average(work, 0, areas)
+        work = [colour.work() for colour in self._colours]
+        planned, done, reused = np.average(work, 0, self._pipeline.sizing.input_areas)
         controller.record_partial(planned, done, reused, milliseconds)
         if controller.out_of_reach and not self._warned:
             self._warned = True

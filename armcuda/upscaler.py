@@ -1,91 +1,71 @@
-"""The `Upscaler`: models that are ready to run on any image, size and dial."""
+"""The public calls: `Upscaler`, and `upscale`, which keeps one."""
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING, Any
+import os
+from fractions import Fraction
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, Unpack
 
-from armcuda import kinds
-from armcuda.chain import Chain
+import numpy as np
+
 from armcuda.compilation import never_traced
 from armcuda.engines.placement import Placement
+from armcuda.images.adapters import AnyImage, checked_size
+from armcuda.images.size import Size
 from armcuda.images.sizing import Box, Target
-from armcuda.images.views import Pixels, Size
-from armcuda.kinds import AnyImage
+from armcuda.images.views import Pixels
 from armcuda.model_set import ModelSet
+from armcuda.models.any_model import AnyModel
 from armcuda.models.catalogue import ModelSource
-from armcuda.models.defaults import Content
-from armcuda.models.model import Model
+from armcuda.models.defaults import Content, content_of
+from armcuda.options import UPSCALER_OPTIONS, UpscalerOptions, checked
+from armcuda.pipeline import Pipeline
 from armcuda.routing.dial import Dial
-from armcuda.routing.planner import Plan, Planner, Scores
-from armcuda.runner import Painter, Router, Runner
+from armcuda.routing.planner import Branches, Plan, Planner, Scores
+from armcuda.runner import Runner
 from armcuda.stream import Stream
-
-if TYPE_CHECKING:
-    import torch
 
 
 class Upscaler:
     """Enlarges arrays, tensors, PIL images and video frames. It holds no state, and pickles.
 
-    model: a name or a model file. By default it is chosen by what is known of each image.
+    model: a name, a model file or a torch module. By default it is chosen for each image.
     scale: any number from 1 up. By default 4 for a shipped name, and a file's own.
-    size: in place of a scale, a box to fit: `(1920, 1080)`, "1920x", "x1080" or "1080p".
-    wrap: whether the edges continue on the other side, as a tile's do.
-    strength: from 0, which is interpolation, to 1, the model as it was trained.
-    rule: the table that routes, "mse" (the default, where the model has it) or "psnr".
-    precision: "auto" lets the CPU engine use integers, and "fp32" does not.
-    backend: "native", or "torch" for the reference, gradients and other devices.
-    device: where to run. By default, where the image is.
-    channels: the order of colour in arrays and tensors, "rgb" or "bgr".
-    threads: by default one in a DataLoader worker, else `OMP_NUM_THREADS`, else every core.
+    options: those of `armcuda.options.UpscalerOptions`, which docs/python.md explains.
     """
 
     def __init__(
         self,
         model: ModelSource | None = None,
         scale: float | None = None,
-        *,
-        size: Box | str | None = None,
-        wrap: bool = False,
-        strength: float = 1.0,
-        rule: str | None = None,
-        precision: str = "auto",
-        backend: str = "native",
-        device: str | torch.device | None = None,
-        channels: str = "rgb",
-        threads: int | None = None,
+        **options: Unpack[UpscalerOptions],
     ) -> None:
-        if channels not in ("rgb", "bgr"):
-            raise ValueError(f'channels must be "rgb" or "bgr", not {channels!r}')
-        target = Target.parse(scale, size)
-        placement = Placement(backend, None if device is None else str(device), threads, precision)
-        self._models = ModelSet(model, placement, rule, strength)
-        self._target = self._models.with_default_scale(target)
-        self._runners = self._models.runners(self._target, [Content.CLEAN])
-        self._wrap, self._bgr = wrap, channels == "bgr"
-        self._options: dict[str, Any] = {
-            "size": size,
-            "wrap": wrap,
-            "strength": strength,
-            "rule": rule,
-        }
-        self._options |= {"channels": channels, **vars(placement)}
+        self._options = values = checked(options, UPSCALER_OPTIONS, "Upscaler")
+        target = Target.parse(scale, values["size"])
+        device = None if values["device"] is None else str(values["device"])
+        self.placement = Placement(
+            values["backend"], device, values["threads"], values["precision"]
+        )
+        self.models = ModelSet(model, self.placement, values["rule"], float(values["strength"]))
+        self.target = self.models.with_default_scale(target)
+        self.runners = self.models.runners_for(self.target)
 
     @property
     def scale(self) -> float | None:
         """None if it fits a box."""
-        return self._target.scale
+        return self.target.scale
 
     @property
     def runner(self) -> Runner:
         """Of an array's first pass. With a box, that of the largest scale."""
-        if not self._runners:
+        if not self.runners:
             raise AttributeError("nearest has no network")
-        return self._runners[0]
+        return self.runners[0]
 
     @property
-    def model(self) -> Model:
+    def model(self) -> AnyModel:
         return self.runner.model
 
     @property
@@ -97,12 +77,12 @@ class Upscaler:
         return self.planner.rule
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Upscaler, **self._options), (self._models.source, self.scale)
+        return partial(Upscaler, **self._options), (self.models.source, self.scale)
 
     def __repr__(self) -> str:
-        if not self._runners:
-            return f"Upscaler(nearest {self._target.tag})"
-        return f"Upscaler({self.model.graph.backbone} {self._target.tag}, rule={self.rule!r})"
+        if not self.runners:
+            return f"Upscaler(nearest {self.target.tag})"
+        return f"Upscaler({self.model.architecture} {self.target.tag}, rule={self.rule!r})"
 
     @never_traced
     def __call__(
@@ -125,11 +105,7 @@ class Upscaler:
         scale, size: for this call, in place of the `Upscaler`'s own.
         check: whether to refuse floats that are NaN or far outside [0, 1].
         """
-        dial = Dial(eta, budget, branch)
-        target = None if scale is None and size is None else Target.parse(scale, size)
-        chain = self._chain(*kinds.describe(image, moving=False), target)
-        result: AnyImage = kinds.enlarge(image, chain, chain.painters(dial), out, check)
-        return result
+        return self.pipeline_for(image, scale, size)(image, Dial(eta, budget, branch), out, check)
 
     @never_traced
     def plan(
@@ -142,8 +118,7 @@ class Upscaler:
         check: bool = True,
     ) -> Plan:
         """The routing that a call with this dial would use, in its first pass."""
-        chain = self._chain(*kinds.describe(image, moving=False))
-        return kinds.plan(image, chain, Dial(eta, budget, branch), check)
+        return self.pipeline_for(image).plan(image, Dial(eta, budget, branch), check)
 
     def stream(
         self,
@@ -158,19 +133,83 @@ class Upscaler:
 
         reuse: whether a patch that has not changed is taken from the last result.
         """
-        return Stream(self._chain, Dial(eta, budget, branch, deadline_ms), reuse)
+        dial = Dial(eta, budget, branch, deadline_ms)
+        return Stream(partial(self.pipeline_for, moving=True), dial, reuse)
 
     def edge_scores(self, image: Pixels) -> Scores:
         """The score that routes each patch of one array or tensor."""
-        chain = self._chain(*kinds.describe(image, moving=False))
-        (one,) = chain.checked_images(chain.placement.place(image), check=True)
-        return self.runner.scores(one)
+        (one,) = self.pipeline_for(image).network_inputs(image)
+        return self.planner.scores(self.runner.routed_part(one))
 
-    def run(self, image: Pixels, router: Router, out: Pixels | None, check: bool) -> Pixels:
-        """A call whose route comes from `router(shape, scores)`, for experiments."""
-        chain = self._chain(*kinds.describe(image, moving=False))
-        return kinds.enlarge(image, chain, [Painter(router)] * len(chain.runners), out, check)
+    def run(self, image: Pixels, branches: Branches) -> Pixels:
+        """A call with the branch of each patch given, for experiments."""
+        return self.pipeline_for(image)(image, Dial(), branches=np.asarray(branches, np.uint8))
 
-    def _chain(self, size: Size, content: Content, target: Target | None = None) -> Chain:
-        sizing = self._models.sizing(size, content, target or self._target)
-        return self._models.chain(sizing, content, self._wrap, self._bgr)
+    def pipeline_for(
+        self,
+        image: Any,
+        scale: float | None = None,
+        size: Box | str | None = None,
+        moving: bool = False,
+    ) -> Pipeline:
+        """`moving` says that the image is one frame of many."""
+        target = None if scale is None and size is None else Target.parse(scale, size)
+        return self.pipeline(checked_size(image), content_of(image, moving), target=target)
+
+    def pipeline(
+        self,
+        size: Size,
+        content: Content,
+        aspect: Fraction = Fraction(1),
+        multiple: int = 1,
+        on_its_side: bool = False,
+        target: Target | None = None,
+    ) -> Pipeline:
+        """For pictures of this size and content. `Target.sizing` explains the next three."""
+        target, options = target or self.target, self._options
+        scales = self.models.scales(content, target)
+        sizing = _kept_sizing(target, Size(*size), scales, aspect, multiple, on_its_side)
+        if options["max_pixels"]:
+            sizing.refuse_beyond(options["max_pixels"])
+        runners = self.models.passes(sizing.scales, content)
+        bgr = options["channels"] == "bgr"
+        return Pipeline(sizing, runners, self.placement, options["wrap"], bgr)
+
+
+_kept_sizing = lru_cache(maxsize=16)(Target.sizing)  # every call asks, mostly for one size
+
+
+@never_traced
+def upscale(
+    image: AnyImage,
+    eta: float | None = None,
+    *,
+    budget: float | None = None,
+    branch: int | None = None,
+    out: AnyImage | None = None,
+    check: bool = True,
+    model: ModelSource | None = None,
+    scale: float | None = None,
+    **options: Unpack[UpscalerOptions],
+) -> AnyImage:
+    """Enlarges an array, a tensor, a PIL image or a video frame. `Upscaler` has the keywords."""
+    size, source = options.pop("size", None), _hashable(model)
+    upscaler = _kept_upscaler(_file_version(source), source, **options)
+    return upscaler.pipeline_for(image, scale, size)(image, Dial(eta, budget, branch), out, check)
+
+
+@lru_cache(maxsize=8, typed=True)
+def _kept_upscaler(_version: object, model: Any, /, **options: Any) -> Upscaler:
+    return Upscaler(model, **checked(options, UPSCALER_OPTIONS, "upscale"))
+
+
+def _hashable(model: ModelSource | None) -> Any:
+    return Path(model) if isinstance(model, os.PathLike) else model
+
+
+def _file_version(model: object) -> tuple[int, ...]:
+    """Changes when a model's file does, so that a retrained model is read again."""
+    if not isinstance(model, str | Path) or not Path(model).is_file():
+        return ()
+    status = Path(model).stat()
+    return status.st_ino, status.st_mtime_ns, status.st_size

@@ -13,7 +13,7 @@ from PIL import Image
 
 from armcuda import Upscaler
 from armcuda.data.metrics import psnr
-from armcuda.engines.cpu import PRECISIONS
+from armcuda.engines.placement import PRECISIONS
 
 # From and to `(1, C, H, W)` floats.
 Runtime = Callable[[Path, np.ndarray], np.ndarray]

@@ -19,9 +19,10 @@ from armcuda import Upscaler
 from armcuda.calibration.machine import Machine
 from armcuda.calibration.survey import Survey, survey
 from armcuda.data.inputs import Inputs
-from armcuda.engines.cpu import CpuEngine, default_threads, instruction_set
+from armcuda.engines.cpu import CpuEngine
 from armcuda.models.catalogue import open_model
 from armcuda.models.model import Model
+from armcuda.native import default_threads, instruction_set
 from armcuda.networks.backbones import backbone_graph
 from armcuda.networks.supernet import Supernet
 

@@ -11,14 +11,14 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
+from armcuda.export.to_onnx import OnnxNodes, add_program
 from harness import Frame, time_in_turns
-from ncnn_peer import NcnnLayers
 from peer_program import peer_program
 from torch_peer import TorchPeer
 
 from armcuda.data.metrics import psnr
-from armcuda.export import OnnxNodes, add_program
 from armcuda.models.model import Model
+from armcuda.networks.to_ncnn import INPUT_BLOB, OUTPUT_BLOB, NcnnLayers
 
 os.environ["CI"] = "true"  # or importing OpenVINO reports to its makers
 import openvino
@@ -120,11 +120,14 @@ def _ncnn(model: Model, pixels: Frame, planar: bool, threads: int, bf16: bool = 
     x = layers.sum([(layers.add_program(part), 1) for part in program.parts])
     x = layers.add("UnaryOp", [x], "0=18") if program.rounds else x
     x = layers.add("Clip", [x], "0=0.0 1=255.0")
-    x = layers.add("PixelShuffle", [x], f"0={program.shuffle}") if program.shuffle > 1 else x
+    if program.shuffle > 1:
+        layers.add("PixelShuffle", [x], f"0={program.shuffle}")
     net = ncnn.Net()
     net.opt.num_threads, net.opt.use_bf16_storage = threads, bf16
     with tempfile.TemporaryDirectory() as folder:
-        layers.write(Path(folder, "peer.param"))
+        text, weights = layers.files()
+        Path(folder, "peer.param").write_text(text)
+        Path(folder, "peer.bin").write_bytes(weights)
         net.load_param(f"{folder}/peer.param")
         net.load_model(f"{folder}/peer.bin")
 
@@ -132,8 +135,8 @@ def _ncnn(model: Model, pixels: Frame, planar: bool, threads: int, bf16: bool = 
         image = np.multiply(pixels, np.float32(1 / 255))
         owned = ncnn.Mat(image).clone()  # a layer that works in place crashes on borrowed memory
         with net.create_extractor() as extractor:
-            extractor.input("0", owned)
-            return np.asarray(extractor.extract(str(x))[1]).astype(np.uint8)
+            extractor.input(INPUT_BLOB, owned)
+            return np.asarray(extractor.extract(OUTPUT_BLOB)[1]).astype(np.uint8)
 
     return run
 

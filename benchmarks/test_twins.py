@@ -13,10 +13,11 @@ import torch
 from peers import best_peers
 
 from armcuda import Upscaler
-from armcuda.engines.cpu import CpuEngine, default_threads
+from armcuda.engines.cpu import CpuEngine
 from armcuda.images.views import Image
 from armcuda.models.catalogue import open_model
 from armcuda.models.model import Model
+from armcuda.native import default_threads
 from armcuda.networks.builder import build_graph
 from armcuda.networks.supernet import Supernet
 

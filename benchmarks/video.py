@@ -20,10 +20,10 @@ import av
 import numpy as np
 from harness import DATA, processor, time_in_turns
 
-from armcuda.engines.cpu import default_threads
 from armcuda.ffmpeg.formats import Sampling
 from armcuda.files.settings import Settings
 from armcuda.files.video.encoders import USUAL
+from armcuda.native import default_threads
 
 INPUT_CRF = 20
 Contestant = Callable[[Path, Path], object]  # (source, result)

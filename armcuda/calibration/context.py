@@ -7,7 +7,6 @@ import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +16,6 @@ from armcuda.data.folders import PictureFolder
 from armcuda.data.inputs import Inputs
 from armcuda.data.metrics import detail, psnr
 from armcuda.data.reduction import Levels
-from armcuda.engines.engine import ByPatch, Route
 from armcuda.models.model import Model
 from armcuda.networks.costs import receptive_radius
 
@@ -48,9 +46,9 @@ def needed_context(
     def lone_patches(context: int) -> Iterator[NDArray[np.float32]]:
         upscaler = machine.upscaler(with_blank_tables(model, patch, "laplacian", context))
         for branch in reversed(branches):
-            router = partial(_always, ByPatch(np.pad(np.full((1, 1), branch, np.uint8), rings)))
+            plan = np.pad(np.full((1, 1), branch, np.uint8), rings)
             for tile in tiles:
-                yield (255 * upscaler.run(tile, router, None, False)[middle, middle]).round()
+                yield (255 * upscaler.run(tile, plan)[middle, middle]).round()
 
     wanted = list(lone_patches(most))
 
@@ -70,7 +68,3 @@ def _busiest_tiles(pictures: PictureFolder, inputs: Inputs, side: int) -> Iterat
         tops, lefts = (range(0, size - side + 1, side // 3) for size in small.shape[:2])
         tiles = (small[top : top + side, left : left + side] for top in tops for left in lefts)
         yield max(tiles, key=detail).copy()
-
-
-def _always(route: Route, *_: object) -> Route:
-    return route

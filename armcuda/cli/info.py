@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 
 from armcuda import __version__, _cpu
-from armcuda.engines.cpu import default_threads, instruction_set
 from armcuda.engines.cuda.engine import describe_cuda
 from armcuda.engines.int8 import plane_kernels
 from armcuda.model_set import NEAREST
 from armcuda.models.catalogue import open_model, shipped_models
 from armcuda.models.fetching import FETCHED
+from armcuda.native import default_threads, instruction_set
 from armcuda.networks.costs import multiply_adds
 
 

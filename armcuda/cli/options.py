@@ -1,18 +1,28 @@
-"""Options that several commands share."""
+"""Puts the declared options on a command line."""
 
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterable
+from typing import Any
 
-from armcuda.models.tables import RULES
+from armcuda.options import FILE_OPTIONS, flag_of
+
+
+def add_options(parser: argparse._ActionsContainer, names: Iterable[str], **extra: Any) -> None:
+    for name in names:
+        option = FILE_OPTIONS[name]
+        if option.kind is bool:
+            parser.add_argument(flag_of(name), action="store_true", help=option.help)
+            continue
+        stated = "" if option.default is None else f" (default: {option.default})"
+        rules = {"type": option.kind, "default": option.default, "choices": option.choices}
+        parser.add_argument(flag_of(name), **rules | {"help": option.help + stated} | extra)
 
 
 def add_machine_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--device", help="cpu (the default), cuda or cuda:N; under torchrun, N is the first GPU"
-    )
-    parser.add_argument("--threads", type=int, help="CPU threads (default: every usable core)")
+    add_options(parser, ["device", "threads"])
 
 
 def add_rule_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--rule", choices=RULES, help="the table that routes (default: mse)")
+    add_options(parser, ["rule"])

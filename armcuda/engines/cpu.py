@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 from armcuda import _cpu
 from armcuda.engines.engine import UNCHANGED, Route, branch_of_patch
 from armcuda.engines.probe import PROBE_SIDE, probe_picture
-from armcuda.images import scores
 from armcuda.images.views import Image, sample_type, spread
 from armcuda.models.model import Model
 from armcuda.native import default_threads, instruction_set
 
-PRECISIONS = ("auto", "fp32")
 LEAST_INTEGER_PSNR = 65
 
 
@@ -38,15 +36,9 @@ class CpuEngine:
         """Whether any layer does, for an 8-bit picture."""
         return any(map(self._for_bytes.uses_integers, range(1, self._model.graph.branches)))
 
-    def value_range(self, image: Image) -> tuple[float, float]:
-        return scores.value_range(image)
-
-    def edge_scores(self, image: Image, patch: int, operator: str) -> NDArray[np.int32]:
-        return scores.edge_scores(image, patch, operator, self._threads)
-
     def upscale(self, image: Image, out: Image, route: Route) -> None:
         model, threads = self._model, self._threads or default_threads()
-        branches = branch_of_patch(route, model, image.shape, partial(self.edge_scores, image))
+        branches = branch_of_patch(route, model, image, threads)
         native, pictures = self._native_for(image), (image.native(), out.native(), model.patch)
         unstable = native.upscale(*pictures, branches, threads)
         if unstable.any() and native is not self._for_floats:

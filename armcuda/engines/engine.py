@@ -1,16 +1,16 @@
-"""What the CPU, CUDA and torch engines have in common."""
+"""What all engines have in common."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.images.views import Image, Shape
-from armcuda.models.model import Model
+from armcuda.engines.scores import edge_scores
+from armcuda.images.views import Image
+from armcuda.models.any_model import AnyModel
 
 # In `ByPatch`, a patch whose pixels the engine leaves as they are in `out`.
 UNCHANGED = 255
@@ -36,34 +36,26 @@ class ByPatch:
 Route = OneBranch | ByBin | ByPatch
 
 
-def patch_grid(shape: Shape, patch: int) -> tuple[int, int]:
+def patch_grid(shape: tuple[int, int], patch: int) -> tuple[int, int]:
     """Rows and columns of patches, partial ones included."""
     return -(-shape[0] // patch), -(-shape[1] // patch)
 
 
 def branch_of_patch(
-    route: Route,
-    model: Model,
-    shape: Shape,
-    scores: Callable[[int, str], NDArray[np.int32]],
+    route: Route, model: AnyModel, image: Image, threads: int | None = None
 ) -> NDArray[np.uint8]:
-    """A route spelled out on the host. Only `ByBin` asks for `scores(patch, operator)`."""
+    """A route spelled out on the host."""
     if isinstance(route, OneBranch):
-        return np.full(patch_grid(shape, model.patch), route.branch, np.uint8)
+        return np.full(patch_grid(image.shape, model.patch), route.branch, np.uint8)
     if isinstance(route, ByBin):
         tables = model.tables
         assert tables is not None
-        return route.branch_of_bin[tables.bin_of(scores(tables.patch, tables.operator))]
+        scores = edge_scores(image, tables.patch, tables.operator, threads)
+        return route.branch_of_bin[tables.bin_of(scores)]
     return route.branches
 
 
 class Engine(Protocol):
     """Runs one model on checked images of 1 or 3 channels that are on the engine's device."""
-
-    def value_range(self, image: Image) -> tuple[float, float]:
-        """The lowest and highest sample, or NaN if there is one. Takes alpha too."""
-
-    def edge_scores(self, image: Image, patch: int, operator: str) -> NDArray[np.int32]:
-        """Each patch's score, in `SCORE_UNIT`s, on the host."""
 
     def upscale(self, image: Image, out: Image, route: Route) -> None: ...

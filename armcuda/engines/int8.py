@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from armcuda import _cpu
@@ -31,7 +31,7 @@ class Int8Engine(CpuEngine):
             super().upscale(image, out, route)
             return
         model, threads = self._model, self._threads or default_threads()
-        branches = branch_of_patch(route, model, image.shape, partial(self.edge_scores, image))
+        branches = branch_of_patch(route, model, image, threads)
         self._for_planes.upscale(image.native(), out.native(), model.patch, branches, threads)
 
     @cached_property

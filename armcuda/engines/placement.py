@@ -4,36 +4,31 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
-from armcuda.engines.cpu import PRECISIONS, CpuEngine, default_threads
+from armcuda.engines.cpu import CpuEngine
 from armcuda.engines.engine import Engine
 from armcuda.engines.int8 import Int8Engine
 from armcuda.extras import require_extra
-from armcuda.images.views import Pixels, device_of, is_tensor, readable
+from armcuda.images.views import Pixels, device_of, is_tensor, needs_gradients, readable
 from armcuda.models.model import Model
+from armcuda.native import default_threads
 
 BACKENDS = ("native", "torch")
+PRECISIONS = ("auto", "fp32")
 
 
 @dataclass(frozen=True)
 class Placement:
     """Where models run, and in which arithmetic."""
 
-    backend: str = "native"
+    backend: str | None = None
     device: str | None = None
     threads: int | None = None
     precision: str = "auto"
 
     def __post_init__(self) -> None:
-        for name, choices in (("backend", BACKENDS), ("precision", PRECISIONS)):
-            if (value := getattr(self, name)) not in choices:
-                raise ValueError(f"{name} must be one of {choices}, not {value!r}")
-        threads = self.threads
-        if threads is not None and not (isinstance(threads, Integral) and 0 < threads < 2**16):
-            raise ValueError(f"threads must be a whole number from 1 to 65535, not {threads!r}")
         self._check_device(self.device or "cpu")
 
     @property
@@ -51,7 +46,7 @@ class Placement:
         device = self.device_for(pixels)
         if is_tensor(pixels):
             return pixels.to(device)
-        if self.backend == "native" and device == "cpu":
+        if self.backend != "torch" and device == "cpu":
             return pixels
         import torch
 
@@ -60,14 +55,10 @@ class Placement:
         return torch.from_numpy(whole.reshape(-1)).view(whole.shape).to(device).movedim(-1, -3)
 
     def refuse_gradients(self, *tensors: Pixels) -> None:
-        if self.backend == "native" and any(is_tensor(t) and t.requires_grad for t in tensors):
-            import torch
-
-            if torch.is_grad_enabled():
-                raise ValueError(
-                    'the native engines have no gradients: use backend="torch", '
-                    "or detach() the tensor"
-                )
+        if self.backend != "torch" and any(map(needs_gradients, tensors)):
+            raise ValueError(
+                'the native engines have no gradients: use backend="torch", or detach() the tensor'
+            )
 
     def new_engine(self, model: Model, device: str, strength: float) -> Engine:
         self._check_device(device)
@@ -83,7 +74,7 @@ class Placement:
         return CudaEngine(model, device, strength=strength)
 
     def _check_device(self, device: str) -> None:
-        if self.backend == "native" and not re.fullmatch(r"cpu|cuda(:\d+)?", device):
+        if self.backend != "torch" and not re.fullmatch(r"cpu|cuda(:\d+)?", device):
             raise ValueError(
                 f'the native engines run on "cpu" and "cuda", not {device!r}: '
                 'use backend="torch" for other devices'
@@ -93,7 +84,7 @@ class Placement:
         if device.startswith("cuda"):
             from armcuda.engines.cuda.engine import require_cuda
 
-            require_cuda(device, native=self.backend == "native")
+            require_cuda(device, native=self.backend != "torch")
 
 
 def bring_back(result: Pixels, original: Pixels, out: Pixels | None) -> Pixels:

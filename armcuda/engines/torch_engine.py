@@ -2,35 +2,43 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
 from armcuda.engines.engine import UNCHANGED, Route, branch_of_patch
 from armcuda.images.views import Image
 from armcuda.models.model import Model
-from armcuda.models.tables import SCORE_UNIT
 from armcuda.networks.graph import LUMA
 from armcuda.networks.supernet import Supernet
 
 _FULL_SCALE = {torch.uint8: 255, torch.uint16: 65535}
 
 
+_tf32_lock = threading.Lock()
+_tf32_before: list[str] = []  # what each open `without_tf32` found, the host program's value first
+
+
 @contextmanager
 def without_tf32() -> Iterator[None]:
-    """By default cuDNN convolves fp32 with only ten bits of each mantissa."""
+    """By default cuDNN convolves fp32 with only ten bits of each mantissa.
+
+    The flag belongs to the process, so the last thread to leave restores what the first found.
+    """
     convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    with _tf32_lock:
+        _tf32_before.append(convolutions.fp32_precision)
+        convolutions.fp32_precision = "ieee"
     try:
         yield
     finally:
-        convolutions.fp32_precision = before
+        with _tf32_lock:
+            convolutions.fp32_precision = _tf32_before.pop()
 
 
 class TorchEngine:
@@ -40,20 +48,14 @@ class TorchEngine:
         self._model, self._strength = model, strength
         self._supernet = Supernet(model.graph, model.weights).requires_grad_(False).to(device)
 
-    def value_range(self, image: Image) -> tuple[float, float]:
-        lowest, highest = image.pixels.detach().aminmax()
-        return float(lowest), float(highest)
-
-    def edge_scores(self, image: Image, patch: int, operator: str) -> NDArray[np.int32]:
-        return edge_scores(image, patch, operator)
-
     def upscale(self, image: Image, out: Image, route: Route) -> None:
         # A caller's autocast would take the image's depth down to 8 or 11 bits.
-        with torch.autocast(image.pixels.device.type, enabled=False), without_tf32():
+        exact = without_tf32() if image.pixels.is_cuda else nullcontext()
+        with torch.autocast(image.pixels.device.type, enabled=False), exact:
             self._upscale(image, out, route)
 
     def _upscale(self, image: Image, out: Image, route: Route) -> None:
-        branches = branch_of_patch(route, self._model, image.shape, partial(edge_scores, image))
+        branches = branch_of_patch(route, self._model, image)
         unchanged = branches == UNCHANGED
         result = self._mix(_unit_rgb(image), np.where(unchanged, 0, branches))
         pixels = result[0].permute(1, 2, 0)
@@ -65,7 +67,8 @@ class TorchEngine:
         if unchanged.any():
             kept = self._per_pixel(unchanged, result)[:, :, None]
             pixels = torch.where(kept, out.pixels.to(pixels.dtype), pixels)
-        out.pixels.copy_(pixels)
+        # Through a new view: autograd refuses one that was made before its base had gradients.
+        out.pixels[:].copy_(pixels)
 
     def _mix(self, source: Tensor, branches: NDArray[np.uint8]) -> Tensor:
         first, *others = (int(branch) for branch in np.unique(branches))
@@ -89,40 +92,6 @@ class TorchEngine:
         side = self._model.patch * self._model.scale
         rows, columns = (torch.arange(size) // side for size in result.shape[2:])
         return torch.tensor(per_patch)[rows][:, columns].to(result.device)
-
-
-def edge_scores(image: Image, patch: int, operator: str) -> NDArray[np.int32]:
-    unit = _unit_rgb(Image(image.pixels.detach().cpu(), image.bgr))[0]
-    red, green, blue = (unit.clamp(0, 1).double() * 255 + 0.5).int()
-    grey = (9798 * red + 19235 * green + 3735 * blue + 2**14) >> 15
-    mirrored = max(grey.shape) if operator == "seamless" else patch
-    (above, below), (left, right) = (_neighbours(size, mirrored) for size in grey.shape)
-    if operator in ("laplacian", "seamless"):
-        vertical = grey[above] + grey[below]
-        doubled = 2 * (2 * (vertical[:, left] + vertical[:, right]) - 8 * grey).abs().clamp(max=255)
-    else:
-        middle = 2 if operator == "sobel" else 1
-        across, down = grey[:, right] - grey[:, left], grey[below] - grey[above]
-        doubled = (across[above] + middle * across + across[below]).abs().clamp(max=255)
-        doubled += (down[:, left] + middle * down + down[:, right]).abs().clamp(max=255)
-    scores = _patch_sums(doubled, patch) * (SCORE_UNIT // 2)
-    return (scores // _patch_sums(torch.ones_like(grey), patch)).int().numpy()
-
-
-def _neighbours(size: int, patch: int) -> tuple[Tensor, Tensor]:
-    """The index before and after each one, reflected at the ends of its patch."""
-    index = torch.arange(size)
-    first = index // patch * patch
-    last = (first + patch - 1).clamp(max=size - 1)
-    before = torch.where(index > first, index - 1, index + 1)
-    after = torch.where(index < last, index + 1, index - 1)
-    return before.minimum(last), after.maximum(first)
-
-
-def _patch_sums(values: Tensor, patch: int) -> Tensor:
-    height, width = values.shape
-    padded = F.pad(values, (0, -width % patch, 0, -height % patch))
-    return padded.view(padded.shape[0] // patch, patch, -1, patch).sum((1, 3))
 
 
 def _unit_rgb(image: Image) -> Tensor:

@@ -5,15 +5,14 @@ from __future__ import annotations
 from io import TextIOBase
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, TypedDict, TypeVar, Unpack, overload
+from typing import IO, Any, TypeVar, Unpack, overload
 
 from armcuda.files.batch import Batch
 from armcuda.files.ranks import Rank
 from armcuda.files.report import PrintedReport, Report, explain
 from armcuda.files.settings import Settings
 from armcuda.files.streams import upscale_stream
-from armcuda.images.sizing import Box
-from armcuda.models.catalogue import ModelSource
+from armcuda.options import FileOptions
 
 Location = str | PathLike[str]
 OpenFile = TypeVar("OpenFile", bound=IO[bytes])
@@ -25,39 +24,6 @@ class FolderError(ValueError):
     failures: dict[Path, Exception]
 
 
-class Options(TypedDict, total=False):
-    """The keywords of `upscale_file`: the fields of `Settings`, as users may give them."""
-
-    eta: float | None
-    budget: float | None
-    branch: int | None
-    deadline_ms: float | None
-    scale: float | None
-    size: Box | str | None
-    model: ModelSource | None
-    strength: float
-    wrap: bool
-    rule: str | None
-    precision: str
-    format: str | None
-    quality: int | None
-    dpi: float | None
-    codec: str | None
-    crf: int | None
-    preset: str | None
-    fields: str
-    filter: str | None
-    start: float | str | None
-    duration: float | str | None
-    drop_tracks: bool
-    map: bool
-    max_pixels: int | None
-    strip: bool
-    salvage: bool
-    device: str | None
-    threads: int | None
-
-
 @overload
 def upscale_file(
     source: Location | IO[bytes],
@@ -65,7 +31,7 @@ def upscale_file(
     *,
     verbose: bool = False,
     share: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[FileOptions],
 ) -> Path: ...
 @overload
 def upscale_file(
@@ -73,7 +39,7 @@ def upscale_file(
     output: OpenFile,
     *,
     verbose: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[FileOptions],
 ) -> OpenFile: ...
 def upscale_file(
     source: Any, output: Any = None, *, verbose: bool = False, share: bool = False, **options: Any
@@ -85,19 +51,8 @@ def upscale_file(
         beside the input under a new name.
     verbose: print what the command prints, with its progress bars.
     share: under `torchrun`, where every rank makes this call, do only this rank's files.
-
-    eta, budget, branch, deadline_ms: the dial, at most one.
-    model, scale, size, wrap, strength, rule, precision, device, threads: as for `Upscaler`.
-    format, quality, dpi: of the result. Quality is 1 to 100.
-    codec, crf, preset: a video's encoder, and its own quality and preset.
-    fields: how a video's frames were made: "auto", "progressive", "interlaced" or "telecine".
-    filter: an FFmpeg filter graph to run before the network.
-    start, duration: of a preview, in seconds or as text such as "1:30".
-    drop_tracks: leave out the tracks that the format cannot hold, in place of refusing.
-    map: also write the result tinted by branch.
+    options: those of `armcuda upscale`, as `armcuda.options.FileOptions` declares them.
     """
-    if unknown := [name for name in options if name not in Options.__annotations__]:
-        raise TypeError(f"upscale_file() got an unexpected keyword argument {unknown[0]!r}")
     settings = Settings(**options)
     rank = Rank.from_environment() if share else Rank()
     report = PrintedReport(bars=rank.index == 0) if verbose else Report()

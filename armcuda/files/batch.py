@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import hashlib
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
-from dataclasses import replace
 from pathlib import Path
 
-from armcuda import __version__
 from armcuda.atomic import partial_file, protecting, publish, refuse_input, remove_leftovers
-from armcuda.engines.cpu import default_threads
 from armcuda.files import formats
 from armcuda.files.branch_map import LEGEND
-from armcuda.files.enlarging import Enlarger, Models
+from armcuda.files.enlarging import Enlarger, engine_lock
 from armcuda.files.jobs import Job, JobList
 from armcuda.files.ledger import digest_of, source_stamp
 from armcuda.files.ranks import Rank
 from armcuda.files.report import Report
 from armcuda.files.settings import Settings
 from armcuda.files.tasks import Task, announce, open_task, pass_on_notes
+from armcuda.native import default_threads
 
 # Pictures run side by side while their results fit in this many bytes. Larger ones run alone.
 SHARED_BYTES = 2**29
@@ -37,10 +35,10 @@ class Batch:
         report: Report,
         rank: Rank,
     ) -> None:
-        self._settings = replace(settings, device=rank.device(settings.device))
+        self._settings = settings.replace(device=rank.device(settings.device))
         self._report, self._rank = report, rank
-        self._models = Models(self._settings)
-        self.listing = JobList(sources, output, settings, self._models.tag)
+        self._engine_lock, self._stopping = engine_lock(self._settings), threading.Event()
+        self.listing = JobList(sources, output, settings, self._settings.upscaler.target.tag)
         if not self.listing.jobs and not self.listing.problems:
             raise ValueError(f"no pictures or videos in {', '.join(map(str, sources))}")
         if len(sources) == 1 and not self.listing.folders and not rank.is_launched:
@@ -72,7 +70,7 @@ class Batch:
                 while self._running:
                     self._collect(advance)
             finally:
-                self._models.stopping.set()
+                self._stopping.set()
         if self.listing.folders or len(self.listing.jobs) > 1 or self._rank.count > 1:
             self._report.say(self._summary(len(self.listing.jobs) - len(jobs)))
 
@@ -86,7 +84,7 @@ class Batch:
             refuse_input(job.target)
             stamp = source_stamp(job.source)
             wanted = formats.named_format(job.target.suffix)
-            task = open_task(job.source, formats.identify(job.source), wanted, self._models)
+            task = open_task(job.source, formats.identify(job.source), wanted, self._settings)
         # Codecs raise all manner of things, and one file must not stop the others.
         except Exception as error:
             self._fail(job.source, error)
@@ -97,7 +95,7 @@ class Batch:
             or memory + sum(taken for _, taken in self._running.values()) > SHARED_BYTES
         ):
             self._collect(advance)
-        announce(task, job.source, job.target, self._models, self._report)
+        announce(task, job.source, job.target, self._report)
         if job.map_target:
             self._report.say(f"{job.map_target}: {LEGEND}")
         future = pool.submit(copy_context().run, self._write, job, task, stamp)
@@ -110,7 +108,7 @@ class Batch:
         version = stamp, digest_of(job.source) if recorded else ""
         self.listing.make_folder(job.target.parent)
         with self._report.progress(task.frames, "frame") as advance:
-            enlarger = Enlarger(self._models, task.content, advance)
+            enlarger = Enlarger(self._settings, advance, self._check_stop, self._engine_lock)
             with task.prepared(job.target, self._key(job), enlarger) as ours:
                 if not ours:
                     return False
@@ -149,8 +147,11 @@ class Batch:
         return job.target
 
     def _key(self, job: Job) -> str:
-        described = [__version__, self._models.digest, *self._settings.affecting(job.is_video)]
-        return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
+        return self._settings.key(job.is_video)
+
+    def _check_stop(self) -> None:
+        if self._stopping.is_set():
+            raise CancelledError
 
     def _is_done(self, job: Job) -> bool:
         def is_current(target: Path) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.images.views import FULL_SCALE, Pixels, Size
+from armcuda.images.size import Size
+from armcuda.images.views import FULL_SCALE, Pixels
 from armcuda.routing.planner import Plan
 
 STRENGTH = 0.4
@@ -21,7 +22,7 @@ def tinted(result: Pixels, plan: Plan, source: Size, branches: int) -> NDArray[n
     to_bytes = np.float32(255 / FULL_SCALE.get(result.dtype.name, 1))
     patch_rows, patch_columns = (
         (2 * np.arange(after) + 1) * before // (2 * after * plan.patch)
-        for before, after in zip(source[::-1], result.shape[:2], strict=True)
+        for before, after in zip(source.shape, result.shape[:2], strict=True)
     )
     tints, strength = branch_tints(max(branches, 2)), STRENGTH if branches else 0
     for row, owners in enumerate(plan.branches):

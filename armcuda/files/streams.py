@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from armcuda.atomic import protecting, refuse_input, remove_leftovers, written_atomically
 from armcuda.files import formats
-from armcuda.files.enlarging import Enlarger, Models
+from armcuda.files.enlarging import Enlarger
 from armcuda.files.jobs import format_of_target
 from armcuda.files.report import PrintedReport, Report, explain
 from armcuda.files.settings import Settings
@@ -40,7 +40,7 @@ def upscale_stream(
     """Open files are used from where they stand, need not seek, and are left open."""
     if settings.map:
         raise ValueError("a map needs an input and a result that have names")
-    models = Models(settings)
+    settings.upscaler  # noqa: B018  # a wrong model fails before a pipe is read
     name = _name(source)
     with protecting(_on_disk(source)):
         wanted = settings.format
@@ -49,10 +49,10 @@ def upscale_stream(
         for place in _on_disk(target):
             refuse_input(place)
         try:
-            task = _open(source, wanted, isinstance(target, Path), models)
-            announce(task, name, _name(target), models, report)
+            task = _open(source, wanted, isinstance(target, Path), settings)
+            announce(task, name, _name(target), report)
             with report.progress(task.frames, "frame") as advance:
-                _write(task, target, Enlarger(models, task.content, advance))
+                _write(task, target, Enlarger(settings, advance))
         except (ValueError, RuntimeError) as error:
             raise ValueError(explain(name, error)) from error
     pass_on_notes(task, name, report)
@@ -72,19 +72,19 @@ def _on_disk(end: Path | BinaryIO) -> list[Path | int]:
     return [raw.fileno()] if isinstance(raw, io.FileIO) else []
 
 
-def _open(source: Path | BinaryIO, wanted: str | None, to_file: bool, models: Models) -> Task:
+def _open(source: Path | BinaryIO, wanted: str | None, to_file: bool, settings: Settings) -> Task:
     head = b"" if isinstance(source, Path) else _first_bytes(source)
     kind = formats.identify(source if isinstance(source, Path) else head)
     if kind != formats.VIDEO:
         whole = source if isinstance(source, Path) else head + source.read()
-        return open_task(whole, kind, wanted or formats.result_format(whole, kind), models)
+        return open_task(whole, kind, wanted or formats.result_format(whole, kind), settings)
     if not to_file and wanted not in (None, "y4m"):
         raise ValueError("a film goes to a pipe or an open file only as Y4M")
     if not isinstance(source, Path):
         if not head.startswith(_Y4M):
             raise ValueError("a film comes from a pipe or an open file only as Y4M: name its file")
         source = io.BufferedReader(_Rejoined(head, source))
-    return open_video(source, wanted or "y4m", models)
+    return open_video(source, wanted or "y4m", settings)
 
 
 def _first_bytes(source: BinaryIO) -> bytes:

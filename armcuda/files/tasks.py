@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from armcuda.files import formats
-from armcuda.files.enlarging import Enlarger, Models
+from armcuda.files.enlarging import Enlarger
 from armcuda.files.report import Report
-from armcuda.images.sizing import Sizing, show_size
-from armcuda.models.defaults import Content
+from armcuda.files.settings import Settings
+from armcuda.images.size import Size
+from armcuda.images.sizing import Sizing
+from armcuda.pipeline import Pipeline
 
 
 class Task(Protocol):
     """One file whose header has been read, and whose result is known to fit its format."""
 
     sizing: Sizing
-    content: Content
+    pipeline: Pipeline  # of its first frame or page
     frames: int | None
     memory: int | None  # bytes that a result's frame takes, or None to run alone
     notes: list[str]  # what the result lacks; running may add more
@@ -29,27 +31,27 @@ class Task(Protocol):
     def run(self, target: Path | BinaryIO, enlarger: Enlarger) -> None: ...
 
 
-def open_task(source: Path | bytes, kind: str, wanted: str, models: Models) -> Task:
+def open_task(source: Path | bytes, kind: str, wanted: str, settings: Settings) -> Task:
     """`kind` is from `formats.identify`. Each family's codecs are imported only when needed."""
     if kind != formats.VIDEO:
         from armcuda.files.pictures.task import PictureTask
 
-        return PictureTask(source, kind, wanted, models)
+        return PictureTask(source, kind, wanted, settings)
     assert isinstance(source, Path)
-    return open_video(source, wanted, models)
+    return open_video(source, wanted, settings)
 
 
-def open_video(source: Path | BinaryIO, wanted: str, models: Models) -> Task:
+def open_video(source: Path | BinaryIO, wanted: str, settings: Settings) -> Task:
     from armcuda.files.video.task import VideoTask
 
-    return VideoTask(source, wanted, models)
+    return VideoTask(source, wanted, settings)
 
 
-def announce(task: Task, source: Path, target: Path, models: Models, report: Report) -> None:
+def announce(task: Task, source: Path, target: Path, report: Report) -> None:
     sizing = task.sizing
     report.say(
-        f"{source} {show_size(sizing.source)} -> {target} {show_size(sizing.result)} with "
-        + ", ".join(filter(None, [models.describe(sizing, task.content), task.remark]))
+        f"{source} {sizing.source} -> {target} {Size(*sizing.result)} with "
+        + ", ".join(filter(None, [task.pipeline.describe(), task.remark]))
     )
     pass_on_notes(task, source, report)
 

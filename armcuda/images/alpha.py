@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.engines.engine import Engine, OneBranch, patch_grid
+from armcuda.images.interpolation import interpolate
 from armcuda.images.views import (
     INTERPOLATION_RADIUS,
     Image,
@@ -22,7 +22,6 @@ from armcuda.images.views import (
     allows_shortcuts,
     array_library,
     bits_of,
-    empty_like,
     gatherable,
     is_tensor,
     spread,
@@ -93,7 +92,7 @@ class Alpha:
             for phase in range(scale):
                 _copy_where(target[phase::scale], values, where)
 
-    def put_back_hidden_colour(self, engine: Engine, out: Image) -> None:
+    def put_back_hidden_colour(self, out: Image, threads: int) -> None:
         """Interpolates it where the result's alpha is zero for certain."""
         if self._hides_nothing:
             return
@@ -101,14 +100,14 @@ class Alpha:
         hidden = ~self._in_view
         for top, bottom in self._bands(hidden, scale):
             start = max(top - INTERPOLATION_RADIUS, 0)
-            band = image.pixels[start : bottom + INTERPOLATION_RADIUS, :, :-1]
-            large = empty_like(band, len(band) * scale, out.shape[1])
-            engine.upscale(Image(band, image.bgr), Image(large, image.bgr), OneBranch(0))
-            values = large[(top - start) * scale : (bottom - start) * scale]
+            band = Image(image.pixels[start : bottom + INTERPOLATION_RADIUS, :, :-1])
+            large = band.blank(band.size.scaled(scale))
+            interpolate(band, large, threads)
+            values = large.pixels[(top - start) * scale : (bottom - start) * scale]
             target = out.pixels[top * scale : bottom * scale]
             where = widened(hidden[top:bottom], scale)
             # Line by line and channel by channel, numpy copies in long runs.
-            for phase, channel in np.ndindex(scale, band.shape[2]):
+            for phase, channel in np.ndindex(scale, values.shape[2]):
                 part = np.s_[phase::scale, :, channel]
                 _copy_where(target[part], values[part], where)
 
@@ -122,9 +121,8 @@ class Alpha:
 
 
 def _patches_with(mask: Pixels, patch: int) -> NDArray[np.bool_]:
-    rows, columns = patch_grid(mask.shape, patch)
     padded = np.pad(to_host(mask), [(0, -side % patch) for side in mask.shape])
-    return np.asarray(padded.reshape(rows, patch, columns, patch).any(1).any(-1))
+    return np.asarray(padded.reshape(len(padded) // patch, patch, -1, patch).any(1).any(-1))
 
 
 def _varies(xp: Any, levels: Pixels) -> Pixels:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda import _cpu
-from armcuda.images.views import FULL_SCALE, Image, Pixels, sample_type
+from armcuda.images.views import FULL_SCALE, Image, Pixels, on_host, sample_type
 
 LOBES = 3
 # Explained beside their twins in `csrc/cpu/resample.cpp`.
@@ -19,15 +19,20 @@ CLEAR_WEIGHT, NEARLY_OPAQUE = 1e-20, 1 - 2e-6
 Taps = tuple[NDArray[np.int32], NDArray[np.float32]]
 
 
-def reduce_natively(
-    source: Image, target: Image, wrap: bool, threads: int, rows: Taps | None = None
+def resize(
+    source: Image,
+    target: Image,
+    *,
+    wrap: bool,
+    threads: int,
+    rows: Taps | None = None,
+    columns: Taps | None = None,
 ) -> None:
-    """Fills `target`, of any size. Alpha weighs the colour, so hidden colour stays hidden.
-
-    `rows` is for a band of a larger picture, whose rows need not line up with the result's.
-    """
+    """Fills `target`, of any size. Alpha weighs the colour, so hidden colour stays hidden."""
+    if not on_host(source.pixels):
+        return reduce_in_torch(source, target, wrap)
     rows = rows or taps_between(source.shape[0], target.shape[0])
-    columns = taps_between(source.shape[1], target.shape[1])
+    columns = columns or taps_between(source.shape[1], target.shape[1])
     _cpu.resample(source.unordered(), target.unordered(), rows, columns, wrap, threads)
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from armcuda.images.channels import CMYK, Channels, Samples
-from armcuda.images.views import is_instance
+from armcuda.images.size import Size
+from armcuda.images.views import Part, is_instance, refuse_out
 
 if TYPE_CHECKING:
     from PIL.Image import Image as PilImage
@@ -32,41 +34,44 @@ def was_lossy(image: PilImage) -> bool:
     return image.format in _LOSSY_FORMATS or image.info.get("compression") in ("jpeg", "tiff_jpeg")
 
 
-def samples_of(image: PilImage) -> Samples:
-    """What the first network sees, for a plan."""
-    seen: list[Samples] = []
+class PilAdapter:
+    """A result keeps its mode, unless that has too few values: 1 gives L, a palette RGB or RGBA."""
 
-    def look(samples: Samples) -> Samples:
-        seen.append(samples)
-        return samples.copy()
+    def __init__(self, size: Size) -> None:
+        self._size = size
 
-    enlarge_pil_image(image, look)
-    return seen[0]
+    def first_part(self, image: PilImage) -> Part:
+        return self._parts(image)[0]
 
+    def split(self, image: PilImage, out: None) -> nullcontext[list[Part]]:
+        refuse_out(out, "a PIL image")
+        return nullcontext(self._parts(image))
 
-def enlarge_pil_image(image: PilImage, enlarge: Callable[[Samples], Samples]) -> PilImage:
-    """In its own mode, unless that has too few values: 1 gives L, and a palette RGB or RGBA."""
-    from PIL import Image
+    def join(self, enlarged: Sequence[Samples]) -> PilImage:
+        from PIL import Image
 
-    mode = _working_mode(image)
-    working = image if mode == image.mode else image.convert(mode)
-    # Only as single bands do LAB's a and b count upwards from their lowest value.
-    bands = [np.asarray(band) for band in (working.split() if mode == "LAB" else [working])]
-    stored_type = bands[0].dtype  # I;16B is big-endian
-    native = np.dstack(bands).astype(stored_type.newbyteorder("="), copy=False)
-    channels = Channels(native, _COLOURS.get(mode, 1), mode in ("LA", "RGBA"))
-    large = channels.join([enlarge(group) for group in channels.groups])
-    size = large.shape[1], large.shape[0]
-    if mode == "LAB":
-        result = Image.merge(mode, [Image.fromarray(large[:, :, band]) for band in range(3)])
-    else:
-        result = Image.frombytes(mode, size, np.ascontiguousarray(large, stored_type).data)
-    if image.mode in _DETOURS:
-        result = result.convert(image.mode)
-    result.info = {name: image.info[name] for name in _KEPT_INFO if name in image.info}
-    if mode.startswith("I") and "transparency" in image.info:  # Pillow has no deep grey with alpha
-        result.info["transparency"] = image.info["transparency"]
-    return result
+        image, large = self._image, self._channels.join(enlarged)
+        if (mode := _working_mode(image)) == "LAB":
+            result = Image.merge(mode, [Image.fromarray(large[:, :, band]) for band in range(3)])
+        else:
+            stored = np.ascontiguousarray(large, self._stored_type)
+            result = Image.frombytes(mode, self._size, stored.data)
+        if image.mode in _DETOURS:
+            result = result.convert(image.mode)
+        result.info = {name: image.info[name] for name in _KEPT_INFO if name in image.info}
+        if mode.startswith("I") and "transparency" in image.info:  # no deep grey has alpha
+            result.info["transparency"] = image.info["transparency"]
+        return result
+
+    def _parts(self, image: PilImage) -> list[Part]:
+        mode = _working_mode(image)
+        working = image if mode == image.mode else image.convert(mode)
+        # Only as single bands do LAB's a and b count upwards from their lowest value.
+        bands = [np.asarray(band) for band in (working.split() if mode == "LAB" else [working])]
+        self._image, self._stored_type = image, bands[0].dtype  # I;16B is big-endian
+        samples = np.dstack(bands).astype(self._stored_type.newbyteorder("="), copy=False)
+        self._channels = Channels(samples, _COLOURS.get(mode, 1), mode in ("LA", "RGBA"))
+        return [Part(group, self._size) for group in self._channels.groups]
 
 
 def _working_mode(image: PilImage) -> str:

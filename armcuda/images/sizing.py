@@ -28,7 +28,17 @@ class Sizing:
     @property
     def enlarged(self) -> Size:
         """After the networks and before the reduction."""
-        return self.source[0] * math.prod(self.scales), self.source[1] * math.prod(self.scales)
+        return self.source.scaled(math.prod(self.scales))
+
+    @property
+    def input_areas(self) -> list[int]:
+        """The pixels that go into each pass."""
+        return [self.source.area * math.prod(self.scales[:i]) ** 2 for i in range(len(self.scales))]
+
+    def refuse_beyond(self, max_pixels: int) -> None:
+        for name, size in (("the result would be", self.result), ("it is", self.source)):
+            if size.area > max_pixels:
+                raise ValueError(f"{name} {size}, beyond the {max_pixels:,} pixels of max_pixels")
 
 
 @dataclass(frozen=True)
@@ -92,12 +102,14 @@ class Target:
         check_output_size(height, width)
         # A picture that fills its box needs no network, unless cleaning is all that the model does.
         large_enough = self.box is not None and needed <= 1 and max(scales) > 1
-        sizing = Sizing(source, () if large_enough else passes(needed, scales), (width, height))
+        sizing = Sizing(
+            source, () if large_enough else passes_to(needed, scales), Size(width, height)
+        )
         check_output_size(*sizing.enlarged[::-1])
         return sizing
 
 
-def passes(needed: Fraction, scales: Sequence[int]) -> tuple[int, ...]:
+def passes_to(needed: Fraction | float, scales: Sequence[int]) -> tuple[int, ...]:
     """The fewest passes that are enough, and of those the smallest product, largest first."""
     if max(scales) == 1 and needed > 1:
         raise ValueError(
@@ -134,4 +146,4 @@ def _fitted(shown: tuple[Fraction, Fraction], box: Box, multiple: int) -> Size:
         max(min(round(side * zoom / multiple), (limit or 2**62) // multiple), 1) * multiple
         for side, limit in zip(shown, box, strict=True)
     )
-    return width, height
+    return Size(width, height)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +16,10 @@ from armcuda.images.size import Size
 SAMPLE_TYPES = ("uint8", "uint16", "float16", "bfloat16", "float32", "float64")
 MAX_OUTPUT_PIXELS = 2**30
 MAX_OUTPUT_SIDE = 2**20
-# Resampling and augmentation overshoot a little; 0 to 255, or -1 to 1, is a mistake.
-FLOAT_RANGE = (-0.5, 1.5)
 FULL_SCALE = {"uint8": 255, "uint16": 65535}
 INTERPOLATION_RADIUS = 2
 
 Pixels = Any  # a numpy array or a torch tensor; naming the latter would import torch
-Shape = tuple[int, int]  # height, width
 NativeImage = tuple[int, int, tuple[int, ...], tuple[int, ...]]
 
 
@@ -45,14 +41,26 @@ def device_of(pixels: Pixels) -> str:
     return str(pixels.device) if is_tensor(pixels) else "cpu"
 
 
-def allows_shortcuts(pixels: Pixels) -> bool:
-    """Whether the values may decide which steps run: not for gradients, nor in a CUDA graph."""
+def on_host(pixels: Pixels) -> bool:
+    """Whether the CPU kernels may work on these pixels: they carry no gradients."""
+    return not is_tensor(pixels) or (pixels.is_cpu and not needs_gradients(pixels))
+
+
+def needs_gradients(pixels: Pixels) -> bool:
+    return is_tensor(pixels) and pixels.requires_grad and sys.modules["torch"].is_grad_enabled()
+
+
+def can_be_read(pixels: Pixels) -> bool:
+    """A meta tensor has no values, and while a CUDA graph is captured they are not yet there."""
     if not is_tensor(pixels):
         return True
-    torch = sys.modules["torch"]
-    if pixels.is_meta or (pixels.requires_grad and torch.is_grad_enabled()):
-        return False
-    return not (pixels.is_cuda and torch.cuda.is_current_stream_capturing())
+    capturing = pixels.is_cuda and sys.modules["torch"].cuda.is_current_stream_capturing()
+    return not (pixels.is_meta or capturing)
+
+
+def allows_shortcuts(pixels: Pixels) -> bool:
+    """Whether the values may decide which steps run."""
+    return can_be_read(pixels) and not needs_gradients(pixels)
 
 
 def to_host(pixels: Pixels) -> NDArray[Any]:
@@ -86,12 +94,6 @@ def spread(mask: Pixels, down: int, across: int) -> Pixels:
     return grown
 
 
-def empty_like(pixels: Pixels, height: int, width: int) -> Pixels:
-    """An `(H, W, C)` image of another size."""
-    shape = height, width, pixels.shape[2]
-    return array_library(pixels).empty(shape, dtype=pixels.dtype, device=pixels.device)
-
-
 def sample_type(pixels: Pixels) -> str:
     return _type_name(pixels.dtype)
 
@@ -110,8 +112,12 @@ class Image:
     bgr: bool = False
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> tuple[int, int]:
         return self.pixels.shape[0], self.pixels.shape[1]
+
+    @property
+    def size(self) -> Size:
+        return Size.of_shape(self.pixels.shape)
 
     @property
     def has_alpha(self) -> bool:
@@ -120,6 +126,12 @@ class Image:
     @property
     def holds_floats(self) -> bool:
         return "float" in sample_type(self.pixels)
+
+    def blank(self, size: Size) -> Image:
+        """New memory for an image like this one, of any size."""
+        pixels, xp = self.pixels, array_library(self.pixels)
+        shape = *size.shape, pixels.shape[2]
+        return Image(xp.empty(shape, dtype=pixels.dtype, device=pixels.device), self.bgr)
 
     def unordered(self) -> NativeImage:
         """For work that treats the colour channels alike."""
@@ -132,6 +144,20 @@ class Image:
             address, strides = address + 2 * strides[2], (*strides[:2], -strides[2])
         kind = SAMPLE_TYPES.index(sample_type(self.pixels))
         return address, kind, tuple(self.pixels.shape), strides
+
+
+class Part(NamedTuple):
+    """An array or tensor, as users give them, that is to be enlarged to `size`."""
+
+    pixels: Pixels
+    size: Size
+    out: Pixels | None = None
+    bgr: bool = False
+
+
+def refuse_out(out: object, kind: str) -> None:
+    if out is not None:
+        raise TypeError(f"out is for arrays and tensors: {kind} gives a new one")
 
 
 def check_input(pixels: Pixels) -> None:
@@ -166,7 +192,7 @@ def check_input(pixels: Pixels) -> None:
 def size_of(pixels: Pixels) -> Size:
     """Of an array or a tensor as users give it."""
     axis = _height_axis(pixels)
-    return pixels.shape[axis + 1], pixels.shape[axis]
+    return Size(pixels.shape[axis + 1], pixels.shape[axis])
 
 
 def check_output_size(height: int, width: int) -> None:
@@ -174,16 +200,6 @@ def check_output_size(height: int, width: int) -> None:
         raise ValueError(
             f"the result would be {width}x{height}, beyond the limit of {MAX_OUTPUT_PIXELS:,} "
             f"pixels and {MAX_OUTPUT_SIDE:,} a side: use a smaller scale, or cut the image up"
-        )
-
-
-def check_range(lowest: float, highest: float) -> None:
-    if math.isnan(lowest) or math.isnan(highest):
-        raise ValueError("the image holds NaN: replace it, for example with nan_to_num")
-    if lowest < FLOAT_RANGE[0] or highest > FLOAT_RANGE[1]:
-        raise ValueError(
-            f"float pixels must lie in [0, 1], but these run from {lowest:.4g} to {highest:.4g}: "
-            "divide 0 to 255 by 255, or map -1 to 1 with (x + 1) / 2"
         )
 
 

@@ -25,9 +25,3 @@ class Dial:
                 raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}")
             if name != "branch" and not float(value) >= 0:
                 raise ValueError(f"{name} must be 0 or more, not {value}")
-
-
-def checked_strength(strength: float) -> float:
-    if isinstance(strength, bool) or not isinstance(strength, Real) or not 0 <= strength <= 1:
-        raise ValueError(f"strength must be a number from 0 to 1, not {strength!r}")
-    return float(strength)

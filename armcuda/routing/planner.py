@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,10 +13,10 @@ from numpy.typing import NDArray
 
 from armcuda import _cpu
 from armcuda.engines.engine import ByBin, ByPatch, OneBranch, Route, branch_of_patch, patch_grid
-from armcuda.images.views import Shape
-from armcuda.models.model import Model
+from armcuda.engines.scores import edge_scores
+from armcuda.images.views import Image
+from armcuda.models.any_model import AnyModel
 from armcuda.models.tables import RULES, Tables
-from armcuda.networks.costs import halos, layer_multiply_adds
 from armcuda.routing.dial import Dial
 
 Scores = NDArray[np.int32]
@@ -51,68 +50,79 @@ def switches(costs: Sequence[float], quality: NDArray[np.float64]) -> list[Switc
 class Planner:
     """`most_branches` lets `branch=` go beyond this model's widest, which then serves for it."""
 
-    def __init__(self, model: Model, rule: str | None = None, most_branches: int = 0) -> None:
-        if rule is not None and rule not in RULES:
-            raise ValueError(f"rule must be one of {RULES}, not {rule!r}")
+    def __init__(
+        self,
+        model: AnyModel,
+        rule: str | None = None,
+        most_branches: int = 0,
+        threads: int | None = None,
+    ) -> None:
         if rule and model.tables and rule not in model.tables.quality:
             raise ValueError(
                 f"this model has no {rule} table: leave rule out, or run `armcuda calibrate`"
             )
-        self._model, self.patch = model, model.patch
-        self._most_branches = max(most_branches, model.graph.branches)
+        self.model, self.patch, self._threads = model, model.patch, threads
+        self._most_branches = max(most_branches, model.branches)
         self.rule = rule or (model.tables.default_rule if model.tables else RULES[0])
-        layer_costs = map(self._layer_costs, range(1, model.graph.branches))
-        self._native = _cpu.Planner([[], *layer_costs], model.graph.fold)
+        layer_costs = [model.layer_costs(branch) for branch in range(model.branches)]
+        self._native = _cpu.Planner(layer_costs, model.fold)
 
     @cached_property
     def tables(self) -> Tables:
         """The model's own, or ones that take more work to help more where there is more detail."""
-        if self._model.tables is not None:
-            return self._model.tables
+        if self.model.tables is not None:
+            return self.model.tables
         quality: NDArray[np.float64] = np.outer(
-            np.sqrt(self._model.costs), np.arange(1.0, UNCALIBRATED_BINS + 1)
+            np.sqrt(self.model.costs), np.arange(1.0, UNCALIBRATED_BINS + 1)
         )
         by_rule, etas = {self.rule: quality}, {self.rule: math.inf}
         return Tables("laplacian", self.patch, 0, UNCALIBRATED_TOP_SCORE, by_rule, etas)
 
-    def route(self, dial: Dial, shape: Shape, scores: Callable[[], Scores]) -> Route:
-        """Asks for the scores only if the host needs them."""
+    def scores(self, image: Image) -> Scores:
+        return edge_scores(image, self.patch, self.tables.operator, self._threads)
+
+    def needs_scores(self, dial: Dial) -> bool:
+        """Also refuses a dial that this model does not take."""
+        return dial.budget is not None or isinstance(self._by_table(dial), ByBin)
+
+    def route(self, dial: Dial, image: Image, scores: Scores | None = None) -> Route:
+        """Only a budget needs scores here. For `eta`, an engine on a GPU takes them itself."""
+        if dial.budget is None:
+            return self._by_table(dial)
+        scores = self.scores(image) if scores is None else scores
+        return ByPatch(self.spend(scores, image.shape, dial.budget))
+
+    def branches(self, dial: Dial, image: Image, scores: Scores | None = None) -> Branches:
+        """The route spelled out for each patch. `scores` stand in for the image's own."""
+        route = self.route(dial, image, scores)
+        if isinstance(route, ByBin) and scores is not None:
+            return route.branch_of_bin[self.tables.bin_of(scores)]
+        return branch_of_patch(route, self.model, image, self._threads)
+
+    def grid(self, shape: tuple[int, int]) -> tuple[int, int]:
+        return patch_grid(shape, self.patch)
+
+    def spend(self, scores: Scores, shape: tuple[int, int], budget: float) -> Branches:
+        tables = self.tables
+        quality = tables.quality[self.rule]
+        return self._native.spend(*shape, tables.patch, scores, tables.bins, quality, float(budget))
+
+    def cost(self, branches: Branches, shape: tuple[int, int]) -> float:
+        return self._native.cost(*shape, self.patch, branches)
+
+    def _by_table(self, dial: Dial) -> OneBranch | ByBin:
         if dial.branch is not None:
-            most, count = self._most_branches, self._model.graph.branches
+            most, count = self._most_branches, self.model.branches
             if not -most <= dial.branch < most:
                 raise ValueError(
                     f"branch must be 0 to {most - 1}, or -1 for the widest, not {dial.branch}"
                 )
             return OneBranch(min(max(int(dial.branch), -count), count - 1) % count)
-        if dial.budget is not None:
-            return ByPatch(self.spend(scores(), shape, dial.budget))
-        if dial.eta is not None and 0 < dial.eta < math.inf and self._model.tables is None:
+        if dial.eta is not None and 0 < dial.eta < math.inf and self.model.tables is None:
             raise ValueError(
                 "this model has no look-up tables, which eta needs: give a budget instead, run "
                 "`armcuda calibrate`, or put its .state file beside an ARM authors' checkpoint"
             )
         eta = self.tables.default_eta[self.rule] if dial.eta is None else float(dial.eta)
-        branch_of_bin = self.tables.branch_of_bin(self.rule, eta, self._model.costs)
+        branch_of_bin = self.tables.branch_of_bin(self.rule, eta, self.model.costs)
         return ByBin(branch_of_bin) if np.ptp(branch_of_bin) else OneBranch(int(branch_of_bin[0]))
-
-    def branches(self, dial: Dial, shape: Shape, scores: Callable[[], Scores]) -> Branches:
-        route = self.route(dial, shape, scores)
-        return branch_of_patch(route, self._model, shape, lambda _patch, _operator: scores())
-
-    def grid(self, shape: Shape) -> tuple[int, int]:
-        return patch_grid(shape, self.patch)
-
-    def spend(self, scores: Scores, shape: Shape, budget: float) -> Branches:
-        tables = self.tables
-        quality = tables.quality[self.rule]
-        return self._native.spend(*shape, tables.patch, scores, tables.bins, quality, float(budget))
-
-    def cost(self, branches: Branches, shape: Shape) -> float:
-        return self._native.cost(*shape, self._model.patch, branches)
-
-    def _layer_costs(self, branch: int) -> list[tuple[int, int, float]]:
-        graph = self._model.graph
-        work: Counter[tuple[int, int]] = Counter()
-        for layer, halo in zip(graph.layers, halos(graph, self._model.context), strict=True):
-            work[layer.zoom, halo] += layer_multiply_adds(graph, layer, branch)
-        return [(zoom, halo, float(amount)) for (zoom, halo), amount in work.items()]

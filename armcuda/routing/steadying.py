@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
-from armcuda.engines.engine import ByPatch, Route
-from armcuda.images.views import Shape
+from armcuda.images.views import Image
 from armcuda.routing.dial import Dial
 from armcuda.routing.planner import Branches, Plan, Planner, Scores
 
@@ -26,7 +23,7 @@ class SteadyPlanner:
 
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
-        self._shape: Shape = (0, 0)
+        self._shape = 0, 0
         self._scores: Scores | None = None
         self._branches: Branches | None = None
 
@@ -36,15 +33,16 @@ class SteadyPlanner:
         cost = self._planner.cost(self._branches, self._shape)
         return Plan(self._branches.astype(np.int64), self._planner.patch, cost)
 
-    def route(self, dial: Dial, shape: Shape, scores: Callable[[], Scores]) -> Route:
-        self._shape, old_scores = shape, self._scores
-        branches = self._planner.branches(dial, shape, lambda: self._hold(scores()))
+    def branches(self, dial: Dial, image: Image) -> Branches:
+        planner, self._shape, old_scores = self._planner, image.shape, self._scores
+        scores = self._hold(planner.scores(image)) if planner.needs_scores(dial) else None
+        branches = planner.branches(dial, image, scores)
         if dial.budget is not None and self._branches is not None:
             kept = np.where(self._scores == old_scores, self._branches, branches)
             if self._is_as_good(kept, branches, float(dial.budget)):
                 branches = kept
         self._branches = branches
-        return ByPatch(branches)
+        return branches
 
     def _hold(self, scores: Scores) -> Scores:
         if self._scores is not None:

@@ -34,7 +34,7 @@ def noise(height, width, seed=0):
 
 
 def run_plan(upscaler, image, branches):
-    return upscaler.run(image, lambda size, scores: ByPatch(branches), None, True)
+    return upscaler.run(image, branches)
 
 
 def assert_matches_torch(model, image, branches):

@@ -13,7 +13,6 @@ from armcuda import Upscaler, _cpu
 from armcuda.calibration.peaks import with_peaks
 from armcuda.data.codecs import compress_video
 from armcuda.data.reduction import reduce_bicubic
-from armcuda.engines.engine import ByPatch
 from armcuda.images.views import Image
 
 KERNELS = list(filter(_cpu.has_int8, _cpu.instruction_sets()))
@@ -41,8 +40,7 @@ def test_threads_that_take_rows_from_each_other_change_nothing():
     model, plane = video_model(2, patch=16), patchy_image(400, 200, channels=1)[:, :, 0]
     branches = np.random.default_rng(0).choice(np.uint8([0, 1, 2, 2, 2, 2]), (25, 13))
     alone, *shared = (
-        Upscaler(model, threads=threads).run(plane, lambda *_: ByPatch(branches), None, True)
-        for threads in (1, *[2, 3, 16] * 5)
+        Upscaler(model, threads=threads).run(plane, branches) for threads in (1, *[2, 3, 16] * 5)
     )
     assert all(np.array_equal(alone, result) for result in shared)
 

@@ -2,7 +2,6 @@
 
 import math
 import pickle
-from dataclasses import fields
 
 import numpy as np
 import pytest
@@ -11,10 +10,9 @@ import torch.nn.functional as F
 from support import largest_difference, patchy_image, random_model
 
 import armcuda
-from armcuda import Upscaler, one_call
+from armcuda import Upscaler
 from armcuda.cli.main import main
-from armcuda.files.api import Options
-from armcuda.files.settings import Settings
+from armcuda.upscaler import _kept_upscaler
 
 IMAGE = patchy_image(37, 45)
 TENSOR = torch.tensor(IMAGE).permute(2, 0, 1).contiguous()
@@ -286,14 +284,14 @@ def test_it_runs_inside_a_compiled_function():
 
 def test_upscale_keeps_its_upscaler_until_the_file_changes(tmp_path):
     path = tmp_path / "model.safetensors"
-    one_call._kept_upscaler.cache_clear()
+    _kept_upscaler.cache_clear()
     for seed in (1, 2):
         model = random_model("espcn", 3, widths=(4,), seed=seed)
         model.save(path)
         for _ in range(3):
             result = armcuda.upscale(IMAGE, branch=-1, model=path, threads=1)
             assert np.array_equal(result, Upscaler(model)(IMAGE, branch=-1))
-    assert one_call._kept_upscaler.cache_info().misses == 2
+    assert _kept_upscaler.cache_info().misses == 2
 
 
 def test_a_misspelt_keyword_names_the_function_that_was_called():
@@ -303,21 +301,6 @@ def test_a_misspelt_keyword_names_the_function_that_was_called():
     with pytest.raises(AttributeError, match="nonsense"):
         armcuda.nonsense  # noqa: B018
     assert issubclass(armcuda.FolderError, ValueError)
-
-
-def test_upscale_file_has_a_keyword_for_each_setting():
-    assert set(Options.__annotations__) == {field.name for field in fields(Settings)}
-
-
-def test_options_that_are_unset_leave_a_record_as_version_0_1_0_wrote_it():
-    settings = Settings(size="640x480", eta=2, quality=80)
-    assert repr(settings.affecting(video=False)) == (
-        "[(640, 480), None, 2.0, None, None, None, 80.0, None]"
-    )
-    changes = [{"strength": 0.5}, {"wrap": True}, {"precision": "fp32"}, {"fields": "telecine"}]
-    changes += [{"filter": "hflip"}, {"preset": "slow"}]
-    changes += [{"size": "1920x1080"}, {"size": "x1080"}, {"size": "1080x"}, {}]
-    assert len({repr(Settings(**each).affecting(video=True)) for each in changes}) == len(changes)
 
 
 def test_info_names_engines_and_models(capsys, monkeypatch):

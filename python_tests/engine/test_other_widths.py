@@ -14,8 +14,7 @@ from random_graphs import random_graph, random_operations
 from support import ROOT, largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
-from armcuda.engines.engine import ByPatch
-from armcuda.engines.torch_engine import edge_scores
+from armcuda.images.scores import edge_scores
 from armcuda.images.views import Image
 
 ENGINE = """engine layer_packing memory packing pipeline region result_writer row_store schedule
@@ -104,9 +103,7 @@ def test_another_build_matches_torch(name, tmp_path):
     for model, image, branches in cases:
         scores = edge_scores(Image(torch.tensor(image)), model.patch, "laplacian")
         assert output.read(scores.nbytes) == scores.tobytes()
-        expected = Upscaler(model, backend="torch").run(
-            image, lambda *_, b=branches: ByPatch(b), None, True
-        )
+        expected = Upscaler(model, backend="torch").run(image, branches)
         for _ in ("fp32", "int16"):
             result = np.frombuffer(output.read(expected.nbytes), np.uint8).reshape(expected.shape)
             assert largest_difference(result, expected) <= 1

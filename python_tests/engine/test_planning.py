@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 from support import patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
-from armcuda.engines.cpu import CpuEngine
 from armcuda.engines.engine import UNCHANGED
-from armcuda.engines.torch_engine import edge_scores as torch_edge_scores
+from armcuda.engines.scores import edge_scores
 from armcuda.images.views import Image
 from armcuda.models.catalogue import open_model
 from armcuda.models.defaults import DEFAULT_BRANCHES, DEFAULT_MODELS
@@ -37,7 +36,6 @@ MODELS = {
 )
 def test_scores_are_opencvs(monkeypatch, isa, operator, size, patch):
     monkeypatch.setenv("ARMCUDA_ISA", isa)
-    engine = CpuEngine(MODELS["plain"])
     for channels in (1, 3):
         image = patchy_image(*size, patch, channels)
         expected = np.floor(opencv_scores(image, patch, operator) * SCORE_UNIT + 1e-6)
@@ -48,12 +46,10 @@ def test_scores_are_opencvs(monkeypatch, isa, operator, size, patch):
             Image(image.transpose(2, 0, 1).copy().transpose(1, 2, 0)),
             Image(image.astype(np.uint16) * 257 - 100),
             Image((image - 0.4).astype(np.float32) / 255),
+            Image(torch.tensor(image / 255, requires_grad=True)),
         ]
         for form in forms:
-            assert np.array_equal(engine.edge_scores(form, patch, operator), expected)
-        assert np.array_equal(
-            torch_edge_scores(Image(torch.tensor(image)), patch, operator), expected
-        )
+            assert np.array_equal(edge_scores(form, patch, operator), expected)
 
 
 def dilated_cost(model, branches, height, width):
@@ -156,7 +152,7 @@ def test_a_budget_is_met_from_below_and_spent_while_that_helps(name, budget, hei
     if budget - plan.cost <= 0.05 or plan.cost == 1:
         return
     tables = upscaler.model.tables
-    scores = torch_edge_scores(Image(torch.tensor(image)), 16, "laplacian")
+    scores = edge_scores(Image(image), 16, "laplacian")
     quality = tables.quality["mse"][:, tables.bin_of(scores)]
     for branch, row, column in np.ndindex(quality.shape):
         if quality[branch, row, column] > quality[plan.branches[row, column], row, column]:

@@ -12,9 +12,9 @@ from support import largest_difference, patchy_image, random_model
 from armcuda import Upscaler, _cpu
 from armcuda import stream as stream_module
 from armcuda.engines.cpu import CpuEngine
-from armcuda.engines.engine import UNCHANGED, ByPatch
+from armcuda.engines.engine import UNCHANGED
 from armcuda.images.views import Image
-from armcuda.reuse import LATER_FRAMES, changes_in_torch
+from armcuda.routing.reuse import LATER_FRAMES, changes_in_torch
 
 MODEL = random_model("plain", 2, widths=(2, 3, 5), patch=16)
 
@@ -88,8 +88,7 @@ def test_the_result_is_that_of_a_fresh_run_whatever_happens_to_the_buffers(backb
             np.zeros((202, 270, 6), np.uint8)[..., ::-2],
         ]
         result = stream(camera, out=out[index % 3])
-        route = ByPatch(stream.plan.branches.astype(np.uint8))
-        fresh = upscaler.run(frame, lambda *_, route=route: route, None, True)
+        fresh = upscaler.run(frame, stream.plan.branches)
         assert largest_difference(result, fresh) <= 1
         result[...] = 0
         shares.append(stream.reused)

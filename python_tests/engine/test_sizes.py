@@ -13,7 +13,8 @@ from support import largest_difference, patchy_image, random_model
 
 import armcuda
 from armcuda import Upscaler
-from armcuda.images.lanczos import reduce_in_torch, reduce_natively
+from armcuda.images.lanczos import reduce_in_torch, resize
+from armcuda.images.size import Size
 from armcuda.images.sizing import Target
 from armcuda.images.views import Image
 
@@ -40,14 +41,14 @@ IMAGE = patchy_image(22, 30)
     ],
 )
 def test_the_passes_and_the_size_of_the_result(source, asked, scales, result):
-    sizing = Target.parse(asked.get("scale"), asked.get("size")).sizing(source, [2, 3, 4])
+    sizing = Target.parse(asked.get("scale"), asked.get("size")).sizing(Size(*source), [2, 3, 4])
     assert (sizing.scales, sizing.result) == (scales, result)
 
 
 def test_a_model_of_scale_one_cleans_but_does_not_enlarge():
-    assert Target.parse(None, "20x20").sizing((30, 22), [1]).scales == (1,)
+    assert Target.parse(None, "20x20").sizing(Size(30, 22), [1]).scales == (1,)
     with pytest.raises(ValueError, match="cannot enlarge"):
-        Target.parse(2, None).sizing((30, 22), [1])
+        Target.parse(2, None).sizing(Size(30, 22), [1])
 
 
 sides = st.integers(1, 120)
@@ -74,7 +75,7 @@ def test_both_reductions_are_pillows_lanczos(height, width, down, across, channe
         expected[:, :, -1] = lanczos(weight) * full
     native = np.zeros(expected.shape, pixels.dtype)
     tensor = torch.tensor(native)
-    reduce_natively(Image(pixels), Image(native), wrap, threads=2)
+    resize(Image(pixels), Image(native), wrap=wrap, threads=2)
     reduce_in_torch(Image(torch.tensor(pixels)), Image(tensor), wrap)
     for result in (native, tensor.numpy()):
         assert largest_difference(result, expected.clip(0, full)) < 0.6
@@ -94,7 +95,7 @@ def test_a_flat_opaque_colour_outlasts_the_reduction(backend, dtype):
 def test_a_scale_that_a_model_lacks_is_its_own_scale_reduced():
     model = random_model("plain", 3, widths=(2, 4))
     large, expected = Upscaler(model)(IMAGE), np.empty((44, 60, 3), np.uint8)
-    reduce_natively(Image(large), Image(expected), wrap=False, threads=1)
+    resize(Image(large), Image(expected), wrap=False, threads=1)
     assert np.array_equal(Upscaler(model, 2)(IMAGE), expected)
     assert np.array_equal(Upscaler(model)(IMAGE, size=(60, 60)), expected)
     assert np.array_equal(pickle.loads(pickle.dumps(Upscaler(model, size="x44")))(IMAGE), expected)

@@ -19,7 +19,6 @@ from armcuda.calibration.tables import Binning, build_tables, distinct_etas
 from armcuda.data.folders import PictureFolder
 from armcuda.data.inputs import Inputs
 from armcuda.data.reduction import reduce_bicubic
-from armcuda.engines.engine import ByPatch
 from armcuda.models.model import Model
 from armcuda.models.tables import SCORE_UNIT
 from armcuda.networks.backbones import backbone_graph
@@ -188,7 +187,7 @@ def test_the_measured_context_keeps_carns_promise_on_another_picture(photos):
     picture = np.random.default_rng(1).integers(2, size=(96, 96, 3), dtype=np.uint8) * 255
     whole = Upscaler(model, backend="torch")(picture, branch=-1)
     alone = Upscaler(with_blank_tables(model, 32, "laplacian", context), precision="fp32").run(
-        picture, lambda *_: ByPatch(np.pad(np.full((1, 1), 3, np.uint8), 1)), None, False
+        picture, np.pad(np.full((1, 1), 3, np.uint8), 1)
     )
     assert psnr(alone[136:248, 136:248], whole[136:248, 136:248]) > 65
 

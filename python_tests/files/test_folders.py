@@ -27,13 +27,13 @@ from PIL import Image
 from support import patchy_image, random_model
 
 from armcuda import upscale, upscale_file
-from armcuda.chain import Chain
 from armcuda.files import ranks
 from armcuda.files.api import FolderError
 from armcuda.files.batch import Batch
 from armcuda.files.pictures import png
 from armcuda.files.report import Report
 from armcuda.files.settings import Settings
+from armcuda.pipeline import Pipeline
 
 NAMES = ["a.png", "sub/b.JPG", "sub/深い/c.webp"]
 
@@ -237,7 +237,7 @@ def test_upscaling_overlaps_encoding_and_memory_is_bounded(tmp_path, monkeypatch
         save_picture(tmp_path / "in" / f"{index}.png")
     results, alive, second_is_upscaled = [], [], threading.Event()
 
-    def run(*arguments, original=Chain.enlarge):
+    def run(*arguments, original=Pipeline.__call__):
         result = original(*arguments)
         results.append(weakref.ref(result))
         alive.append(sum(each() is not None for each in results))
@@ -249,7 +249,7 @@ def test_upscaling_overlaps_encoding_and_memory_is_bounded(tmp_path, monkeypatch
         original(picture, *arguments)
         assert second_is_upscaled.wait(60)
 
-    monkeypatch.setattr(Chain, "enlarge", run)
+    monkeypatch.setattr(Pipeline, "__call__", run)
     monkeypatch.setattr(png, "write", write)
     upscale_file(tmp_path / "in", threads=1)
     assert len(alive) == 20 and max(alive) <= 3

@@ -22,6 +22,7 @@ from PIL import Image
 from support import patchy_image, psnr, random_model
 
 from armcuda import Upscaler, upscale, upscale_file
+from armcuda.images.size import Size
 from armcuda.images.sizing import Target
 
 SUFFIXES = ["png", "jpg", "webp", "tif", "bmp", "gif", "avif"]
@@ -70,10 +71,7 @@ def test_the_model_the_rule_and_the_dial_reach_the_upscaler(dial, tmp_path):
 
 
 def test_a_deadline_buys_a_still_what_fits_in_it(monkeypatch):
-    monkeypatch.setattr(
-        "armcuda.still_deadline._ms_per_pixel",
-        lambda _, branch: (50 if branch else 10) / (128 * 256),
-    )
+    monkeypatch.setattr("armcuda.runner.Runner.ms_per_pixel", (10 / 128 / 256, 50 / 128 / 256))
     model, pixels = random_model("plain", 2), patchy_image(128, 256)
     Image.fromarray(pixels).save("in.png")
     # It takes 10 ms to 50 ms, and the aim is 78% of the deadline.
@@ -140,7 +138,7 @@ def test_the_reduction_does_not_alias(tmp_path):
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(*[st.integers(2, 3000)] * 4, st.sampled_from([1, Fraction(8, 9), Fraction(64, 45)]))
 def test_a_result_fills_its_box_and_keeps_its_shape(width, height, across, down, aspect):
-    sizing = Target(box=(across, down)).sizing((width, height), [2, 3, 4], Fraction(aspect))
+    sizing = Target(box=(across, down)).sizing(Size(width, height), [2, 3, 4], Fraction(aspect))
     result = sizing.result
     assert result[0] <= across and result[1] <= down and (result[0] == across or result[1] == down)
     shape = width * aspect / height

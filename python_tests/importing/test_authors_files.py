@@ -10,7 +10,6 @@ from skimage import data
 from support import largest_difference, patchy_image, psnr, random_model, shared
 
 from armcuda import Upscaler
-from armcuda.engines.engine import ByPatch
 from armcuda.models.importing.families.authors import authors_key
 
 
@@ -126,7 +125,7 @@ def test_the_authors_networks_match_plain_torch_without_seams(backbone, referenc
     expected = (whole[0].permute(1, 2, 0).clamp(0, 1) * 255).round().numpy()
 
     checkered = (np.indices((5, 4)).sum(0) % 2 * branch).astype(np.uint8)
-    lone = upscaler.run(picture, lambda *_: ByPatch(checkered), None, True)
+    lone = upscaler.run(picture, checkered)
     inner = np.kron(checkered > 0, np.pad(np.ones((112, 112), bool), 8))[:600, :404]
     for result, wanted in (
         (upscaler(picture, branch=branch), expected),

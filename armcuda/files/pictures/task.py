@@ -16,15 +16,17 @@ import numpy as np
 import pyvips
 
 from armcuda.files import formats
-from armcuda.files.enlarging import Enlarger, Models
+from armcuda.files.enlarging import Enlarger
 from armcuda.files.overlap import ahead
 from armcuda.files.pictures import exif, jpeg, png, profiles, webp, xmp
 from armcuda.files.pictures.capabilities import CAPABILITIES, GRADED, ON_OR_OFF, OPAQUE, obstacle
 from armcuda.files.pictures.picture import CMYK, Metadata, Page, Picture, Raster, Resolution, Source
 from armcuda.files.pictures.reading import cause_of, read_picture
+from armcuda.files.settings import Settings
 from armcuda.images.channels import Channels
 from armcuda.images.size import Size
 from armcuda.images.sizing import Sizing
+from armcuda.pipeline import Pipeline
 
 _Stage = Generator[Raster, None, None]
 _WRITERS = {"bmp": "bitmaps:write_bmp", "tiff": "tiff_writing:write"}
@@ -41,7 +43,7 @@ _METADATA_NAMES = {
 @dataclass(frozen=True)
 class _PagePlan:
     source: Page
-    sizing: Sizing
+    pipeline: Pipeline
     result: Page
     to_srgb: bool
     profile: bytes | None  # of the source
@@ -50,24 +52,29 @@ class _PagePlan:
 class PictureTask:
     remark = ""
 
-    def __init__(self, source: Source, found: str, wanted: str, models: Models) -> None:
-        self._found, self._wanted, self._settings = found, wanted, models.settings
+    def __init__(self, source: Source, found: str, wanted: str, settings: Settings) -> None:
+        self._found, self._wanted, self._settings = found, wanted, settings
         picture = read_picture(source, found)
         if picture.animation and picture.animation.has_poster and wanted != "png":
             whole, animation = picture.frames, replace(picture.animation, has_poster=False)
             picture = Picture(picture.pages[1:], lambda: islice(whole(), 1, None), False, animation)
         self._picture, self.notes, self._quality = picture, picture.notes, self._settings.quality
-        self.content = picture.content
         if found == wanted == "webp" and not picture.lossy:
             self._quality = self._quality or webp.LOSSLESS
         distinct = picture.pages[:1] if picture.animation else picture.pages
-        sizings = [models.sizing(each.upright_size, self.content, each.aspect) for each in distinct]
+        pipelines = [
+            settings.upscaler.pipeline(each.upright_size, picture.content, each.aspect)
+            for each in distinct
+        ]
+        sizings = [pipeline.sizing for pipeline in pipelines]
         self._refuse_what_cannot_be_held(distinct, sizings)
-        self._plans = [self._plan(*pair) for pair in zip(distinct, sizings, strict=True)]
+        self._plans = [self._plan(*pair) for pair in zip(distinct, pipelines, strict=True)]
         self._plans *= len(picture.pages) // len(distinct)
-        self.sizing = sizings[0]
+        self.pipeline, self.sizing = pipelines[0], sizings[0]
         self.frames: int | None = len(picture.pages)
-        largest = max(replace(p.result, size=p.sizing.enlarged).most_bytes for p in self._plans)
+        largest = max(
+            replace(p.result, size=p.pipeline.sizing.enlarged).most_bytes for p in self._plans
+        )
         self.memory: int | None = largest * min(self.frames, 4)
 
     def prepared(self, target: Path, key: str, enlarger: Enlarger) -> nullcontext[bool]:
@@ -116,8 +123,8 @@ class PictureTask:
                 break
         return kind
 
-    def _plan(self, page: Page, sizing: Sizing) -> _PagePlan:
-        can, metadata = CAPABILITIES[self._wanted], page.metadata
+    def _plan(self, page: Page, pipeline: Pipeline) -> _PagePlan:
+        can, metadata, sizing = CAPABILITIES[self._wanted], page.metadata, pipeline.sizing
         profile = profiles.profile_of(page)
         # Where it can, a result repeats what its source said, in place of a profile made from it.
         repeats = self._found == self._wanted or (can.code_points and metadata.cicp is not None)
@@ -137,7 +144,7 @@ class PictureTask:
             metadata=self._what_fits(metadata),
             orientation=1,
         )
-        return _PagePlan(page, sizing, result, to_srgb, profile)
+        return _PagePlan(page, pipeline, result, to_srgb, profile)
 
     def _result_resolution(self, page: Page, sizing: Sizing) -> Resolution | None:
         stated, dpi = page.upright_resolution, self._settings.dpi
@@ -184,7 +191,7 @@ class PictureTask:
         moving, enlarge = self._picture.animation is not None, None
         for plan, frame in zip(self._plans, frames, strict=True):
             if enlarge is None or not moving:
-                enlarge = enlarger.start(plan.sizing, moving)
+                enlarge = enlarger.start(plan.pipeline, moving)
             page = plan.result
             channels = Channels(frame, page.colours, page.alpha, page.no_data)
             result = channels.join([enlarge(group) for group in channels.groups])

@@ -14,7 +14,7 @@ from armcuda.files.video.encoding import Coded, Encoding
 from armcuda.files.video.frames import Frames
 from armcuda.files.video.pieces import END, SECONDS, Pieces
 from armcuda.files.video.source import Frame, explaining_read_errors
-from armcuda.images.sizing import Sizing
+from armcuda.pipeline import Pipeline
 
 
 class _PieceEnd(NamedTuple):
@@ -28,14 +28,14 @@ class Maker:
     def __init__(
         self,
         frames: Frames,
-        sizing: Sizing,
+        pipeline: Pipeline,
         encoding: Encoding,
         enlarger: Enlarger,
         has_deadline: bool,
     ) -> None:
         self._frames, self._encoding, self._enlarger = frames, encoding, enlarger
-        self._sizing, self._has_deadline = sizing, has_deadline
-        self._enlarged_format = replace(frames.format, size=sizing.result)
+        self._pipeline, self._has_deadline = pipeline, has_deadline
+        self._enlarged_format = replace(frames.format, size=pipeline.sizing.result)
 
     def whole(self) -> Iterator[Coded]:
         """In one go, for a pipe."""
@@ -124,7 +124,7 @@ class Maker:
             yield item
 
     def _start(self) -> Enlarge:
-        return self._enlarger.start(self._sizing, moving=True)
+        return self._enlarger.start(self._pipeline, moving=True)
 
 
 def _until_the_end_of_a_piece(items: Iterator[Frame], ends: list[_PieceEnd]) -> Iterator[Frame]:

@@ -10,8 +10,9 @@ from typing import BinaryIO
 
 from armcuda.atomic import naming_a_full_disk
 from armcuda.ffmpeg import log
-from armcuda.files.enlarging import Enlarger, Models
+from armcuda.files.enlarging import Enlarger
 from armcuda.files.ledger import source_stamp
+from armcuda.files.settings import Settings
 from armcuda.files.video import tags, y4m
 from armcuda.files.video.choosing import Chooser
 from armcuda.files.video.encoding import Coded
@@ -36,9 +37,9 @@ from armcuda.models.defaults import Content
 class VideoTask:
     memory: int | None = None
 
-    def __init__(self, origin: Path | BinaryIO, wanted: str, models: Models) -> None:
+    def __init__(self, origin: Path | BinaryIO, wanted: str, settings: Settings) -> None:
         """`origin` is a file, or a stream of Y4M."""
-        self._settings = settings = models.settings
+        self._settings = settings
         self._pieces: Pieces | None = None
         film = origin if isinstance(origin, Path) else Pipe(origin)
         self._stamp = source_stamp(film) if isinstance(film, Path) else None
@@ -60,16 +61,16 @@ class VideoTask:
                 self.notes.append("it starts between key frames, so its first frames may be lost")
             self._glitches = found.glitches
             is_rgb = frames.format.sampling.chroma == "rgb"
-            self.content = Content.LOSSY_MOTION if is_rgb else Content.YUV_VIDEO
-            self._sizing = models.sizing(
-                frames.format.size, self.content, frames.format.aspect, 2, source.on_its_side
+            content = Content.LOSSY_MOTION if is_rgb else Content.YUV_VIDEO
+            self.pipeline = settings.upscaler.pipeline(
+                frames.format.size, content, frames.format.aspect, 2, source.on_its_side
             )
             copied = self._kept(tracks_of(container, source.index, log.text(messages)), wanted)
-            chooser = Chooser(source, frames, self._sizing.result, settings)
+            chooser = Chooser(source, frames, self.pipeline.sizing.result, settings)
             self._encoding = chooser.choose(wanted, copied)
             self._copied = {track.stream.index: track.codec for track in copied}
             self.notes += [*self._notes_on(copied, wanted), *chooser.notes]
-        self.sizing = replace(self._sizing, result=self._encoding.padded_size)
+        self.sizing = replace(self.pipeline.sizing, result=self._encoding.padded_size)
         seconds = source.seconds and source.seconds - (settings.start or 0)
         seconds = min(filter(None, [seconds, settings.duration]), default=None)
         self.frames = round(seconds * frames.rate) if seconds else None
@@ -144,7 +145,7 @@ class VideoTask:
 
     def _maker(self, enlarger: Enlarger) -> Maker:
         has_deadline = self._settings.deadline_ms is not None
-        return Maker(self._frames, self._sizing, self._encoding, enlarger, has_deadline)
+        return Maker(self._frames, self.pipeline, self._encoding, enlarger, has_deadline)
 
     def _kept(self, tracks: list[Track], container: str) -> list[Track]:
         if container == "y4m":

@@ -1,10 +1,10 @@
-"""Takes an `av.VideoFrame` through a chain, and gives one of the same format."""
+"""Gives the networks the planes of an `av.VideoFrame`, and makes a frame of the same format."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -13,52 +13,77 @@ import av
 from av.video.frame import PictureType
 from numpy.typing import NDArray
 
-from armcuda.chain import Chain
 from armcuda.ffmpeg.filtering import Filters
 from armcuda.images.frames.colour import ThroughRgb
 from armcuda.images.frames.layouts import Layout, working_format
 from armcuda.images.frames.planes import Filter, Plane, run_filters
-from armcuda.images.views import Size
-from armcuda.runner import Painter
+from armcuda.images.size import Size
+from armcuda.images.sizing import Sizing
+from armcuda.images.views import Part, refuse_out
 
 
-class FrameEnlarger:
+class FrameAdapter:
     """For frames of the size, format and colour of `like`, one at a time."""
 
-    def __init__(self, like: av.VideoFrame, chain: Chain) -> None:
+    def __init__(
+        self, like: av.VideoFrame, sizing: Sizing, channels: int, wrap: bool, threads: int
+    ) -> None:
+        """`channels` is the most that any of the networks takes, or 0 if there is none."""
         self._format, self._working_format = like.format.name, working_format(like)
-        like, sizing = self._readable(like), chain.sizing
-        self._chain = chain
-        self._unreduced = replace(chain, sizing=replace(sizing, result=sizing.enlarged))
-        self._run = partial(run_filters, wrap=chain.wrap, threads=chain.placement.thread_count)
+        like = self._readable(like)
+        self._sizing, self._channels = sizing, channels
+        self._run = partial(run_filters, wrap=wrap, threads=threads)
         self._blanks = _blank_frames(like, sizing.result)
         self._layout = layout = Layout.of(like)
         # Engines read and write samples that use all of their bits, so luma may pass through these.
         self._small = Plane.empty(sizing.source, layout.depth)
         self._large = Plane.empty(sizing.enlarged, layout.depth)
         self._colours = None
-        if layout.has_chroma and any(runner.model.graph.channels > 1 for runner in chain.runners):
+        if layout.has_chroma and channels > 1:
             self._colours = ThroughRgb(like, layout.depth, sizing.enlarged, self._run)
 
-    def enlarge(self, frame: av.VideoFrame, painters: Sequence[Painter]) -> av.VideoFrame:
+    def first_part(self, frame: av.VideoFrame) -> Part:
         source, layout = self._readable(frame), self._layout
+        if layout.is_rgb:
+            return Part(layout.pixels(source), self._sizing.result)
+        return Part(self._network_input(layout.planes(source)), self._sizing.enlarged)
+
+    @contextmanager
+    def split(self, frame: av.VideoFrame, out: None) -> Iterator[list[Part]]:
+        refuse_out(out, "a frame")
+        source, layout, sizing = self._readable(frame), self._layout, self._sizing
         result: av.VideoFrame = next(self._blanks.push(source))
         if layout.is_rgb:
-            self._chain.enlarge(layout.pixels(source), painters, layout.pixels(result))
+            yield [Part(layout.pixels(source), sizing.result, layout.pixels(result))]
         else:
-            self._enlarge_planes(layout.planes(source), layout.planes(result), painters)
+            yield from self._split_planes(layout.planes(source), layout.planes(result))
         if self._format != self._working_format:
             result = result.reformat(format=self._format)
         result.time_base = frame.time_base or Fraction(0)  # which reads as None
         result.pict_type = PictureType.NONE  # an encoder would take it for an order
+        self._result: av.VideoFrame | None = result
+
+    def join(self, enlarged: Sequence[NDArray[Any]]) -> av.VideoFrame | None:
+        result, self._result = self._result, None
         return result
 
-    def pixels_of(self, frame: av.VideoFrame) -> NDArray[Any]:
-        """What the network gets."""
-        source, layout = self._readable(frame), self._layout
-        return (
-            layout.pixels(source) if layout.is_rgb else self._network_input(layout.planes(source))
-        )
+    def _split_planes(self, sources: list[Plane], targets: list[Plane]) -> Iterator[list[Part]]:
+        """The planes that no network makes are resized meanwhile, as planning takes one thread."""
+        sizing, colours = self._sizing, self._colours
+        if sizing.scales and not self._channels:  # "nearest"
+            sources = [plane.repeated(math.prod(sizing.scales)) for plane in sources]
+        by_network = 3 if colours else min(self._channels, 1)
+        self._run(list(map(Filter.between, sources, targets))[by_network:])
+        if not by_network:
+            yield []
+        elif colours:
+            yield [Part(self._network_input(sources), sizing.enlarged, colours.large)]
+            colours.to_yuv(sources[:3], targets[:3])
+        elif sizing.result == sizing.enlarged and targets[0].depth == self._large.depth:
+            yield [Part(self._network_input(sources), sizing.enlarged, targets[0].samples)]
+        else:
+            yield [Part(self._network_input(sources), sizing.enlarged, self._large.samples)]
+            self._run([Filter.between(self._large, targets[0])])
 
     def _readable(self, frame: av.VideoFrame) -> av.VideoFrame:
         is_readable = self._format == self._working_format
@@ -71,35 +96,6 @@ class FrameEnlarger:
             return sources[0].samples
         self._run([Filter.between(sources[0], self._small)])
         return self._small.samples
-
-    def _enlarge_planes(
-        self, sources: list[Plane], targets: list[Plane], painters: Sequence[Painter]
-    ) -> None:
-        def enlarge_into(out: NDArray[Any]) -> None:
-            self._unreduced.enlarge(self._network_input(sources), painters, out)
-
-        def enlarge_colour(colours: ThroughRgb) -> None:
-            enlarge_into(colours.large)
-            colours.to_yuv(sources[:3], targets[:3])
-
-        def enlarge_luma() -> None:
-            if sizing.result == sizing.enlarged and targets[0].depth == self._large.depth:
-                enlarge_into(targets[0].samples)
-            else:
-                enlarge_into(self._large.samples)
-                self._run([Filter.between(self._large, targets[0])])
-
-        sizing = self._chain.sizing
-        if sizing.scales and not self._chain.runners:  # "nearest"
-            sources = [plane.repeated(math.prod(sizing.scales)) for plane in sources]
-        filters = list(map(Filter.between, sources, targets))
-        # Planning a frame keeps one thread busy, and the others filter the remaining planes.
-        if self._colours:
-            self._run(filters[3:], partial(enlarge_colour, self._colours))
-        elif self._chain.runners:
-            self._run(filters[1:], enlarge_luma)
-        else:
-            self._run(filters)
 
 
 def _blank_frames(like: av.VideoFrame, size: Size) -> Filters:

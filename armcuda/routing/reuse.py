@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from armcuda import _cpu
-from armcuda.engines.engine import UNCHANGED, ByPatch, Engine
-from armcuda.images.views import Image, array_library, bits_of, device_of, empty_like, spread
+from armcuda.engines.engine import UNCHANGED
+from armcuda.images.copying import copy_pixels
+from armcuda.images.layers import Patches
+from armcuda.images.views import Image, array_library, bits_of, device_of, spread
+from armcuda.models.any_model import AnyModel
+from armcuda.models.model import FAINT_REACH
 from armcuda.routing.planner import Branches
-from armcuda.runner import FAINT_REACH, Patches, Runner
 
 # Keeping a result costs a copy of it. That is paid for the first frames, and for so many after each
 # frame of which at least this share of the work could have been saved.
@@ -21,72 +26,74 @@ INTERPOLATION_COST = 0.02  # roughly, as a share of the widest branch
 class Reuse:
     """Remembers the last frame, its branches and its result. The caller's buffers may change."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+    def __init__(self, model: AnyModel, threads: int) -> None:
+        self._model, self._threads = model, threads
         self._costs = np.zeros(UNCHANGED + 1)
-        self._costs[: len(runner.model.costs)] = np.add(runner.model.costs, INTERPOLATION_COST)
+        self._costs[: len(model.costs)] = np.add(model.costs, INTERPOLATION_COST)
         self._kind: object = None
         self._result: Image | None = None
 
-    def upscale(self, engine: Engine, source: Image, target: Image, branches: Branches) -> Branches:
-        """Fills `target`. Returns `branches` with `UNCHANGED` for each patch that was reused."""
+    @contextmanager
+    def frame(
+        self, source: Image, target: Image, branches: Branches
+    ) -> Iterator[tuple[Image, Branches]]:
+        """Yields where the engine is to write, and `branches` with reused patches `UNCHANGED`.
+
+        Afterwards it completes `target`.
+        """
         kind = tuple(source.pixels.shape), source.pixels.dtype, device_of(source.pixels), source.bgr
         if kind != self._kind:
             self._kind, self._result, self._frames_to_keep = kind, None, FIRST_FRAMES
-            self._last = Image(empty_like(source.pixels, *source.shape))
+            self._last = source.blank(source.size)
             self._branches = np.full_like(branches, UNCHANGED)
-        # Taken out until it is whole again, so that an interrupted call leaves no stale result.
+        # If the call is interrupted, the next one must not trust a half-written result.
         result, self._result = self._result, None
         changed = self._changes(source, branches)
         work = self._costs[branches]
         if work[~changed].sum() >= WORTHWHILE_SHARE * work.sum():
             self._frames_to_keep = LATER_FRAMES
         if self._frames_to_keep == 0:
-            engine.upscale(source, target, ByPatch(branches))
-            return branches
+            yield target, branches
+            return
         self._frames_to_keep -= 1
-        done = branches
+        left = np.where(with_surroundings(changed, self._model), branches, np.uint8(UNCHANGED))
         if result is None:
             result = Image(array_library(target.pixels).empty_like(target.pixels), target.bgr)
-            engine.upscale(source, result, ByPatch(branches))
+            yield result, branches
+        elif self._model.cuts_context:
+            # The surroundings lack context themselves, so they are made and dropped.
+            yield target, left
+            self._copy_patches(target, result, changed)
         else:
-            done = np.where(self._with_surroundings(changed), branches, np.uint8(UNCHANGED))
-            if changed.any() and self._runner.cuts_context:
-                # The surroundings lack context themselves, so they are made and dropped.
-                engine.upscale(source, target, ByPatch(done))
-                self._copy_patches(target, result, changed)
-            elif changed.any():
-                engine.upscale(source, result, ByPatch(done))
+            yield result, left
         self._result = result
-        self._runner.copy(result, target)
-        return done
-
-    def _with_surroundings(self, changed: Patches) -> Patches:
-        """Where a deep network's context is cut short, a patch depends on those made with it."""
-        if not self._runner.cuts_context:
-            return changed
-        ring = -(-FAINT_REACH // self._runner.model.patch)
-        return np.asarray(spread(changed, ring, ring))
+        copy_pixels(result, target, self._threads)
 
     def _copy_patches(self, source: Image, target: Image, patches: Patches) -> None:
-        side = self._runner.model.patch * self._runner.model.scale
+        side = self._model.patch * self._model.scale
         for row, marks in enumerate(patches):
             ends = np.flatnonzero(np.diff(marks, prepend=False, append=False)) * side
             for left, right in ends.reshape(-1, 2).tolist():
                 run = np.s_[row * side : (row + 1) * side, left:right]
-                self._runner.copy(Image(source.pixels[run]), Image(target.pixels[run]))
+                copy_pixels(Image(source.pixels[run]), Image(target.pixels[run]), self._threads)
 
     def _changes(self, source: Image, branches: Branches) -> Patches:
         """The patches whose branch has changed, or a pixel in their reach."""
-        pixels, patch, reach = source.pixels, self._runner.model.patch, self._runner.reach
+        pixels, patch, reach = source.pixels, self._model.patch, self._model.reach
         if device_of(pixels) == "cpu":
             changed = _cpu.find_changes(source.unordered(), self._last.unordered(), patch, reach)
         else:
             changed = changes_in_torch(source, self._last, patch, reach)
             self._last = Image(pixels.clone())
-        changed |= self._with_surroundings(branches != self._branches)
+        changed |= with_surroundings(branches != self._branches, self._model)
         self._branches = branches
         return changed
+
+
+def with_surroundings(patches: Patches, model: AnyModel) -> Patches:
+    """Where a deep network's context is cut short, a patch depends on those made with it."""
+    ring = -(-FAINT_REACH // model.patch)
+    return np.asarray(spread(patches, ring, ring)) if model.cuts_context else patches
 
 
 def changes_in_torch(image: Image, last: Image, patch: int, reach: int) -> Patches:

@@ -1,0 +1,251 @@
+"""A call from end to end: adapt the image, plan and run each pass, resize, and give it back."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from armcuda import progress
+from armcuda.engines.engine import patch_grid
+from armcuda.engines.placement import Placement, bring_back
+from armcuda.images import views
+from armcuda.images.adapters import Adapter, AnyImage, adapter_for
+from armcuda.images.copying import check_values, copy_pixels, repeat_pixels
+from armcuda.images.lanczos import resize
+from armcuda.images.sizing import Sizing
+from armcuda.images.tiles import Rectangle, Tile
+from armcuda.images.views import Image, Part, Pixels
+from armcuda.models.any_model import UNCALIBRATED_PATCH
+from armcuda.routing.deadline import affordable_budget, rate_of
+from armcuda.routing.dial import Dial
+from armcuda.routing.history import History
+from armcuda.routing.planner import Branches, Plan
+from armcuda.runner import Routing, Runner
+
+# A still picture that would take more memory than this before it is resized goes in bands.
+BAND_BYTES = 2**28
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """For pictures of one size. Where the sizing has scales but no runners, pixels are repeated."""
+
+    sizing: Sizing
+    runners: tuple[Runner, ...]
+    placement: Placement
+    wrap: bool = False
+    bgr: bool = False
+
+    def __call__(
+        self,
+        image: AnyImage,
+        dial: Dial,
+        out: AnyImage | None = None,
+        check: bool = True,
+        *,
+        branches: Branches | None = None,
+        history: History | None = None,
+        reuse: bool = False,
+    ) -> AnyImage:
+        """The image enlarged, in its own kind.
+
+        branches: those of the first pass, in place of what the dial would choose.
+        history: of a stream. With `reuse`, patches that have not changed are taken from it.
+        """
+        dial = dial if dial.deadline_ms is None else self._dial_within(dial.deadline_ms)
+        routings = [
+            Routing(dial, None if index else branches, history and history.passes[index], reuse)
+            for index in range(len(self.runners))
+        ]
+        adapter = history.adapter if history else self.adapter(image)
+        with adapter.split(image, out) as parts:
+            enlarged = []
+            for index, part in enumerate(parts):
+                with progress.part(index / len(parts), (index + 1) / len(parts)):
+                    enlarged.append(self._enlarge(part, routings, check))
+        result: AnyImage = adapter.join(enlarged)
+        return result
+
+    def adapter(self, like: Any) -> Adapter:
+        channels = max((runner.model.channels for runner in self.runners), default=0)
+        threads = self.placement.thread_count
+        return adapter_for(like, self.sizing, channels, self.bgr, self.wrap, threads)
+
+    def plan(self, image: Any, dial: Dial, check: bool = True) -> Plan:
+        """Of the first pass."""
+        shape, sources = self.sizing.source.shape, self.network_inputs(image, check)
+        patch = self.runners[0].model.patch if self.runners else UNCALIBRATED_PATCH
+        branches = np.zeros((len(sources), *patch_grid(shape, patch)), np.int64)
+        costs = np.zeros(len(sources))
+        for runner in self.runners[:1]:
+            for index, source in enumerate(sources):
+                branches[index] = planned = runner.planner.branches(
+                    dial, runner.routed_part(source)
+                )
+                costs[index] = runner.planner.cost(planned, shape)
+        if getattr(image, "ndim", None) == 4:
+            return Plan(branches, patch, costs)
+        return Plan(branches[0], patch, float(costs[0]))
+
+    def network_inputs(self, image: Any, check: bool = True) -> list[Image]:
+        """What the first network gets: one image, or each of a batch."""
+        part = self.adapter(image).first_part(image)
+        return _checked_views(self.placement.place(part.pixels), part.bgr, check)
+
+    def region(
+        self, pixels: Pixels, box: Rectangle, dial: Dial, plan: Plan | None = None
+    ) -> Pixels:
+        """A rectangle of an `(H, W, C)` array's result, made from only the input that it needs.
+
+        `plan` is the whole picture's for this dial. It saves working that out for each region.
+        """
+        branches = (plan or self.plan(pixels, dial)).branches.astype(np.uint8)
+        routings = [Routing(dial, None if i else branches) for i in range(len(self.runners))]
+        placed = self.placement.place(pixels)
+        result = views.new_output(placed, box.size)
+        source, target = (views.image_at(each, 0, self.bgr) for each in (placed, result))
+        self._run_tile(source, target, box, routings, _may_be_grey(source))
+        return bring_back(result, pixels, None)
+
+    def estimate_ms(self) -> tuple[float, float]:
+        """The time of interpolation, and what the widest branch adds, from small timed samples."""
+        floor = rate = 0.0
+        for runner, area in zip(self.runners, self.sizing.input_areas, strict=False):
+            interpolation, network = runner.ms_per_pixel
+            floor += area * interpolation
+            rate += area * rate_of(1, network, interpolation)
+        return floor, rate
+
+    def describe(self) -> str:
+        sizing = self.sizing
+        if not sizing.scales:
+            return "no model, as it is large enough"
+        steps = [runner.describe() for runner in self.runners]
+        steps = steps or [f"nearest x{scale}" for scale in sizing.scales]
+        reduced = any(map(operator.lt, sizing.result, sizing.enlarged))
+        return ", then ".join([*steps, *["reduced"] * reduced])
+
+    def _dial_within(self, deadline_ms: float) -> Dial:
+        """A still picture has no earlier frames to learn the machine's speed from."""
+        floor, rate = self.estimate_ms()
+        if floor > deadline_ms:
+            warnings.warn("not even interpolation meets the deadline: interpolating", stacklevel=1)
+        return Dial(budget=affordable_budget(floor, rate, deadline_ms) if rate else 0)
+
+    def _enlarge(self, part: Part, routings: Sequence[Routing], check: bool) -> Pixels:
+        """One array or tensor, which may be a batch."""
+        pixels, size, out, bgr = part
+        self.placement.refuse_gradients(pixels, out)
+        placed = self.placement.place(pixels)
+        sources = _checked_views(placed, bgr, check)
+        direct = out is not None and placed is pixels and not views.may_overlap(pixels, out)
+        result = out if direct else views.new_output(placed, size)
+        # Looking at the values of a tensor on a GPU would make the call wait for it.
+        detect_grey = views.device_of(pixels) == "cpu"
+        for index, source in enumerate(sources):
+            target = views.image_at(result, index, bgr)
+            with progress.part(index / len(sources), (index + 1) / len(sources)):
+                if size == self.sizing.enlarged and self.sizing.scales:
+                    self._run_passes(source, target, routings, self.wrap, detect_grey)
+                elif len(bands := self._bands(source, routings)) > 1:
+                    self._run_bands(source, target, bands, routings)
+                else:
+                    large = self._run_passes(source, None, routings, self.wrap, detect_grey)
+                    resize(large, target, wrap=self.wrap, threads=self.placement.thread_count)
+        if direct and views.is_tensor(out):
+            # Autograd must learn that the tensor changed behind its back.
+            sys.modules["torch"].autograd.graph.increment_version(out)
+        return out if direct else bring_back(result, pixels, out)
+
+    def _run_passes(
+        self,
+        image: Image,
+        target: Image | None,
+        routings: Sequence[Routing],
+        wrap: bool,
+        detect_grey: bool,
+    ) -> Image:
+        """Without a target, the last pass too gets new memory."""
+        scales, areas, done = self.sizing.scales, self.sizing.input_areas, 0.0
+        for index, scale in enumerate(scales):
+            larger = target
+            if larger is None or index < len(scales) - 1:
+                larger = image.blank(image.size.scaled(scale))
+            if self.runners:
+                with progress.part(done, done := done + areas[index] / sum(areas)):
+                    self.runners[index].run(image, larger, routings[index], wrap, detect_grey)
+            else:
+                repeat_pixels(image, larger, scale)
+            image = larger
+        return image
+
+    def _bands(self, source: Image, routings: Sequence[Routing]) -> list[Rectangle]:
+        """Rows of the result, so many at a time that the network's part of them fits in memory."""
+        (width, height), count = self.sizing.result, 1
+        is_still = bool(routings) and routings[0].history is None
+        if is_still and not self.wrap and views.on_host(source.pixels):
+            size = self.sizing.enlarged.area * source.pixels.shape[2] * source.pixels.itemsize
+            halo = sum(runner.halo(source) for runner in self.runners)
+            count = max(min(-(-size // BAND_BYTES), source.size.height // (2 * halo), height), 1)
+        tops = (height * index // count for index in range(count + 1))
+        return [Rectangle(0, top, width, bottom) for top, bottom in pairwise(tops)]
+
+    def _run_bands(
+        self, source: Image, target: Image, bands: list[Rectangle], routings: Sequence[Routing]
+    ) -> None:
+        first, runner, detect_grey = routings[0], self.runners[0], _may_be_grey(source)
+        if first.branches is None:
+            branches = runner.planner.branches(first.dial, runner.routed_part(source))
+            routings = [replace(first, branches=branches), *routings[1:]]
+        for index, band in enumerate(bands):
+            rows = Image(target.pixels[band.top : band.bottom], target.bgr)
+            with progress.part(index / len(bands), (index + 1) / len(bands)):
+                self._run_tile(source, rows, band, routings, detect_grey)
+
+    def _run_tile(
+        self,
+        source: Image,
+        target: Image,
+        box: Rectangle,
+        routings: Sequence[Routing],
+        detect_grey: bool,
+    ) -> None:
+        """Fills `target` with a rectangle of the result."""
+        halos = [runner.halo(source) for runner in self.runners] or [0] * len(self.sizing.scales)
+        patch = math.lcm(*(runner.model.patch for runner in self.runners))
+        tile = Tile(self.sizing, box, halos, patch, self.wrap)
+        routings = [
+            replace(
+                routing,
+                branches=tile.patches_of(routing.branches, runner.model.patch),
+                needed=tile.needed[index],
+            )
+            for index, (routing, runner) in enumerate(zip(routings, self.runners, strict=True))
+        ]
+        large = tile.crop(self._run_passes(tile.read(source), None, routings, False, detect_grey))
+        threads, (rows, columns) = self.placement.thread_count, tile.taps
+        if self.sizing.enlarged == self.sizing.result:
+            copy_pixels(large, target, threads)
+        else:
+            resize(large, target, wrap=False, threads=threads, rows=rows, columns=columns)
+
+
+def _checked_views(placed: Pixels, bgr: bool, check: bool) -> list[Image]:
+    count = len(placed) if placed.ndim == 4 else 1
+    images = [views.image_at(placed, index, bgr) for index in range(count)]
+    for image in images if check else []:
+        check_values(image)
+    return images
+
+
+def _may_be_grey(whole: Image) -> bool:
+    """A grey part of a colour picture must run as colour, like the parts beside it."""
+    return whole.has_alpha or views.has_equal_channels(whole)
