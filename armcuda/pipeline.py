@@ -6,7 +6,7 @@ import math
 import operator
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -18,7 +18,7 @@ from armcuda.engines.engine import patch_grid
 from armcuda.engines.placement import Placement, bring_back
 from armcuda.images import views
 from armcuda.images.adapters import Adapter, AnyImage, adapter_for
-from armcuda.images.copying import check_values, copy_pixels, repeat_pixels
+from armcuda.images.copying import check_values, repeat_pixels
 from armcuda.images.lanczos import resize
 from armcuda.images.sizing import Sizing
 from armcuda.images.tiles import Rectangle, Tile
@@ -30,8 +30,8 @@ from armcuda.routing.history import History
 from armcuda.routing.planner import Branches, Plan
 from armcuda.runner import Routing, Runner
 
-# A still picture that would take more memory than this before it is resized goes in bands.
-BAND_BYTES = 2**28
+# A band's enlargement takes about this much memory. Each band pays for its context again.
+BAND_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,7 @@ class Pipeline:
         branches: those of the first pass, in place of what the dial would choose.
         history: of a stream. With `reuse`, patches that have not changed are taken from it.
         """
-        dial = dial if dial.deadline_ms is None else self._dial_within(dial.deadline_ms)
-        routings = [
-            Routing(dial, None if index else branches, history and history.passes[index], reuse)
-            for index in range(len(self.runners))
-        ]
+        routings = self._routings(dial, branches, history, reuse)
         adapter = history.adapter if history else self.adapter(image)
         with adapter.split(image, out) as parts:
             enlarged = []
@@ -108,12 +104,17 @@ class Pipeline:
         `plan` is the whole picture's for this dial. It saves working that out for each region.
         """
         branches = (plan or self.plan(pixels, dial)).branches.astype(np.uint8)
-        routings = [Routing(dial, None if i else branches) for i in range(len(self.runners))]
-        placed = self.placement.place(pixels)
-        result = views.new_output(placed, box.size)
-        source, target = (views.image_at(each, 0, self.bgr) for each in (placed, result))
-        self._run_tile(source, target, box, routings, _may_be_grey(source))
-        return bring_back(result, pixels, None)
+        source = views.image_at(self.placement.place(pixels), 0, self.bgr)
+        routings = self._routings(dial, branches)
+        return _as_array(self._run_tile(source, box, routings, _may_be_grey(source)))
+
+    def bands(self, pixels: Pixels, dial: Dial) -> Iterator[Pixels]:
+        """An `(H, W, C)` array's result from top to bottom, so that it is never held whole."""
+        (source,) = self.network_inputs(pixels)
+        if len(boxes := self._band_boxes(source)) == 1:
+            yield self(pixels, dial)
+        else:
+            yield from map(_as_array, self._run_bands(source, boxes, self._routings(dial)))
 
     def estimate_ms(self) -> tuple[float, float]:
         """The time of interpolation, and what the widest branch adds, from small timed samples."""
@@ -130,8 +131,24 @@ class Pipeline:
             return "no model, as it is large enough"
         steps = [runner.describe() for runner in self.runners]
         steps = steps or [f"nearest x{scale}" for scale in sizing.scales]
-        reduced = any(map(operator.lt, sizing.result, sizing.enlarged))
-        return ", then ".join([*steps, *["reduced"] * reduced])
+        if any(map(operator.lt, sizing.result, sizing.enlarged)):
+            steps.append("reduced")
+        elif sizing.result != sizing.enlarged:
+            steps.append("Lanczos")
+        return ", then ".join(steps)
+
+    def _routings(
+        self,
+        dial: Dial,
+        branches: Branches | None = None,
+        history: History | None = None,
+        reuse: bool = False,
+    ) -> list[Routing]:
+        dial = dial if dial.deadline_ms is None else self._dial_within(dial.deadline_ms)
+        return [
+            Routing(dial, None if index else branches, history and history.passes[index], reuse)
+            for index in range(len(self.runners))
+        ]
 
     def _dial_within(self, deadline_ms: float) -> Dial:
         """A still picture has no earlier frames to learn the machine's speed from."""
@@ -150,13 +167,16 @@ class Pipeline:
         result = out if direct else views.new_output(placed, size)
         # Looking at the values of a tensor on a GPU would make the call wait for it.
         detect_grey = views.device_of(pixels) == "cpu"
+        is_still = views.on_host(placed) and not any(each.history is not None for each in routings)
         for index, source in enumerate(sources):
             target = views.image_at(result, index, bgr)
+            progress.report(index / len(sources))
             with progress.part(index / len(sources), (index + 1) / len(sources)):
                 if size == self.sizing.enlarged and self.sizing.scales:
                     self._run_passes(source, target, routings, self.wrap, detect_grey)
-                elif len(bands := self._bands(source, routings)) > 1:
-                    self._run_bands(source, target, bands, routings)
+                elif is_still and len(boxes := self._band_boxes(source)) > 1:
+                    for _ in self._run_bands(source, boxes, routings, target):
+                        pass
                 else:
                     large = self._run_passes(source, None, routings, self.wrap, detect_grey)
                     resize(large, target, wrap=self.wrap, threads=self.placement.thread_count)
@@ -187,38 +207,45 @@ class Pipeline:
             image = larger
         return image
 
-    def _bands(self, source: Image, routings: Sequence[Routing]) -> list[Rectangle]:
-        """Rows of the result, so many at a time that the network's part of them fits in memory."""
+    def _band_boxes(self, source: Image) -> list[Rectangle]:
         (width, height), count = self.sizing.result, 1
-        is_still = bool(routings) and routings[0].history is None
-        if is_still and not self.wrap and views.on_host(source.pixels):
+        if self.runners:
             size = self.sizing.enlarged.area * source.pixels.shape[2] * source.pixels.itemsize
             halo = sum(runner.halo(source) for runner in self.runners)
             count = max(min(-(-size // BAND_BYTES), source.size.height // (2 * halo), height), 1)
-        tops = (height * index // count for index in range(count + 1))
-        return [Rectangle(0, top, width, bottom) for top, bottom in pairwise(tops)]
+        # On the borders of patches, so that at a whole scale no patch is made twice.
+        step = self.runners[0].model.patch * height / source.size.height if count > 1 else 1
+        tops = {round(round(height * index / count / step) * step) for index in range(count)}
+        return [Rectangle(0, top, width, end) for top, end in pairwise(sorted({*tops, height}))]
 
     def _run_bands(
-        self, source: Image, target: Image, bands: list[Rectangle], routings: Sequence[Routing]
-    ) -> None:
+        self,
+        source: Image,
+        boxes: list[Rectangle],
+        routings: Sequence[Routing],
+        target: Image | None = None,
+    ) -> Iterator[Image]:
+        """Each band goes into its rows of `target`, or into new memory."""
         first, runner, detect_grey = routings[0], self.runners[0], _may_be_grey(source)
         if first.branches is None:
             branches = runner.planner.branches(first.dial, runner.routed_part(source))
             routings = [replace(first, branches=branches), *routings[1:]]
-        for index, band in enumerate(bands):
-            rows = Image(target.pixels[band.top : band.bottom], target.bgr)
-            with progress.part(index / len(bands), (index + 1) / len(bands)):
-                self._run_tile(source, rows, band, routings, detect_grey)
+        for index, box in enumerate(boxes):
+            rows = target and Image(target.pixels[box.top : box.bottom], target.bgr)
+            with progress.part(index / len(boxes), (index + 1) / len(boxes)):
+                progress.report(0)
+                band = self._run_tile(source, box, routings, detect_grey, rows)
+            yield band
 
     def _run_tile(
         self,
         source: Image,
-        target: Image,
         box: Rectangle,
         routings: Sequence[Routing],
         detect_grey: bool,
-    ) -> None:
-        """Fills `target` with a rectangle of the result."""
+        target: Image | None = None,
+    ) -> Image:
+        """A rectangle of the result. `target` is where to resize it to, if it must be resized."""
         halos = [runner.halo(source) for runner in self.runners] or [0] * len(self.sizing.scales)
         patch = math.lcm(*(runner.model.patch for runner in self.runners))
         tile = Tile(self.sizing, box, halos, patch, self.wrap)
@@ -226,16 +253,21 @@ class Pipeline:
             replace(
                 routing,
                 branches=tile.patches_of(routing.branches, runner.model.patch),
-                needed=tile.needed[index],
+                needed=needed,
             )
-            for index, (routing, runner) in enumerate(zip(routings, self.runners, strict=True))
+            for routing, runner, needed in zip(routings, self.runners, tile.needed, strict=False)
         ]
         large = tile.crop(self._run_passes(tile.read(source), None, routings, False, detect_grey))
-        threads, (rows, columns) = self.placement.thread_count, tile.taps
         if self.sizing.enlarged == self.sizing.result:
-            copy_pixels(large, target, threads)
-        else:
-            resize(large, target, wrap=False, threads=threads, rows=rows, columns=columns)
+            return large
+        target, (rows, columns) = target or large.blank(box.size), tile.taps
+        threads = self.placement.thread_count
+        resize(large, target, wrap=False, threads=threads, rows=rows, columns=columns)
+        return target
+
+
+def _as_array(image: Image) -> Pixels:
+    return np.ascontiguousarray(views.to_host(image.pixels))
 
 
 def _checked_views(placed: Pixels, bgr: bool, check: bool) -> list[Image]:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import combinations_with_replacement
 from numbers import Real
 
 from armcuda.images.size import Size
 from armcuda.images.views import MAX_OUTPUT_SIDE, check_output_size
 
 Box = tuple[int | None, int | None]  # the largest width and height; None sets no limit
+
+# Up to this factor, Lanczos looks as good as one more pass through a network.
+LARGEST_REMAINDER = Fraction(13, 10)
 
 _SIDE = r"0*([1-9]\d{0,8})"
 _BOX = re.compile(rf"(?:{_SIDE})?\s*[x*\u00d7]\s*(?:{_SIDE})?|{_SIDE}p", re.ASCII | re.IGNORECASE)
@@ -27,7 +30,7 @@ class Sizing:
 
     @property
     def enlarged(self) -> Size:
-        """After the networks and before the reduction."""
+        """After the networks and before Lanczos."""
         return self.source.scaled(math.prod(self.scales))
 
     @property
@@ -93,7 +96,7 @@ class Target:
             width, height = (
                 max(math.floor(side * scale / step + 0.5), 1) * step for side in source
             )
-            needed = Fraction(scale)
+            needed = Fraction(str(scale))
         else:
             shown = source[0] * aspect, Fraction(source[1])
             turned = shown[0] < shown[1] if self.turns else on_its_side
@@ -110,16 +113,23 @@ class Target:
 
 
 def passes_to(needed: Fraction | float, scales: Sequence[int]) -> tuple[int, ...]:
-    """The fewest passes that are enough, and of those the smallest product, largest first."""
+    """The cheapest passes that are enough, or that leave little for Lanczos to enlarge.
+
+    The smallest scale goes first. That is less work, and it is also nearer the truth.
+    """
     if max(scales) == 1 and needed > 1:
         raise ValueError(
             "this model cleans at scale 1 and cannot enlarge: leave scale and size out"
         )
-    count = 1
-    while max(scales) ** count < needed:
-        count += 1
-    chains = combinations_with_replacement(sorted(scales, reverse=True), count)
-    return min((chain for chain in chains if math.prod(chain) >= needed), key=math.prod)
+    least = needed / LARGEST_REMAINDER
+    count = next(count for count in itertools.count(1) if max(scales) ** count >= least)
+
+    def rank(chain: tuple[int, ...]) -> tuple[int, Fraction | float, int]:
+        work = sum(math.prod(chain[:index]) ** 2 for index in range(count))
+        return work, max(needed - math.prod(chain), 0), math.prod(chain)
+
+    chains = itertools.combinations_with_replacement(sorted(scales), count)
+    return min((chain for chain in chains if math.prod(chain) >= least), key=rank)
 
 
 def show_size(size: Size) -> str:

@@ -69,6 +69,18 @@ def test_a_region_is_that_part_of_the_whole_result(options, model, dial, channel
     assert largest_difference(region, whole[top:bottom, left:right]) <= 1
 
 
+@pytest.mark.parametrize("options", [{}, {"scale": 2.5}, {"scale": 3}, {"wrap": True}])
+@pytest.mark.parametrize("dial", [Dial(eta=np.inf), Dial(budget=0.4)])
+def test_bands_add_up_to_the_whole_result(options, dial, monkeypatch):
+    image = patchy_image(411, 37, 16)
+    pipeline = Upscaler(MODEL, precision="fp32", **options).pipeline_for(image)
+    dial = Dial(eta=4) if len(pipeline.runners) > 1 else dial
+    (whole,) = pipeline.bands(image, dial)
+    monkeypatch.setattr("armcuda.pipeline.BAND_BYTES", 1)
+    bands = list(pipeline.bands(image, dial))
+    assert len(bands) > 2 and largest_difference(np.concatenate(bands), whole) <= 1
+
+
 def test_a_grey_part_of_a_colour_picture_runs_as_colour():
     image = patchy_image(128, 32, 16, 1).repeat(3, 2)
     image[-4:, :, 0] = 0

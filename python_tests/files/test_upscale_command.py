@@ -108,7 +108,7 @@ def test_the_map_is_the_result_tinted_by_branch(tmp_path):
         ("72x72", (72, 48), "plain x2"),
         ("500x60", (90, 60), "plain x3, then reduced"),
         ("109x500", (109, 73), "plain x4, then reduced"),
-        ("180X180", (180, 120), "plain x3, then plain x2, then reduced"),
+        ("180X180", (180, 120), "plain x4, then Lanczos"),
         ("18x18", (18, 12), "no model, as it is large enough"),
     ],
 )

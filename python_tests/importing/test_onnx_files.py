@@ -23,9 +23,9 @@ from torch_families import (
 
 from armcuda import Upscaler
 from armcuda.export import export_model
-from armcuda.networks.to_onnx import OnnxNodes
 from armcuda.models.catalogue import open_model
 from armcuda.models.importing.context import ESRGAN_CONTEXT
+from armcuda.networks.to_onnx import OnnxNodes
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # torch's exporter has many
 
