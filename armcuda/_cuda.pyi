@@ -32,8 +32,11 @@ class Engine:
     ) -> None: ...
     def constants(self) -> NDArray[np.uint8]: ...
     def describe(self, branch: int, /) -> dict[str, int | str]: ...
+    def window_sizes(
+        self, branch: int, height: int, width: int, scratch_limit: int, /
+    ) -> list[tuple[int, int]]: ...
     def scratch_bytes(
-        self, source: NativeImage, patch: int, branches: int, used: set[int], /
+        self, source: NativeImage, patch: int, branches: int, used: set[int], limit: int, /
     ) -> int: ...
     def upscale(
         self,
@@ -42,11 +45,12 @@ class Engine:
         patch: int,
         branches: int,
         used: set[int],
+        scratch_limit: int,
         constants: int,
         scratch: int,
-        tally: int,
+        work_counter: int,
         peak: int,
-        asserts_range: bool,
+        overflow_flag: int,
         device: int,
         stream: int,
         /,

@@ -68,7 +68,7 @@ class NcnnLayers:
             # Reorg drops an incomplete square, so this rounds any size up to a multiple.
             padded = self.add("Padding", [0], f"1={fold - 1} 3={fold - 1} 4={Border.REFLECT:d}")
             image = self.add("Reorg", [padded], f"0={fold}")
-        mean = np.array(program.mean[: last.outputs // last.upscale**2], np.float32)
+        mean = np.array(program.mean[: last.channels], np.float32)
         values = [self._shifted(image, -mean.repeat(fold**2))]
         borders = [program.border, *(step.border for step in program.instructions)]
         for step in program.instructions:

@@ -32,7 +32,7 @@ def to_onnx(program: Program, name: str, branch: int) -> bytes:
     nodes.made[-1].output[0] = "enlarged"
 
     def port(name: str, height: str, width: str) -> onnx.ValueInfoProto:
-        shape: list[str | int] = ["batch", _channels(program), height, width]
+        shape: list[str | int] = ["batch", program.instructions[-1].channels, height, width]
         return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
     exported = nodes.model(
@@ -85,7 +85,7 @@ class OnnxNodes:
 
 def add_program(nodes: OnnxNodes, program: Program, image: str) -> str:
     """`csrc/core/program.h` defines what a program computes."""
-    channels = _channels(program)
+    channels = program.instructions[-1].channels
     mean = np.array(program.mean[:channels], np.float32).reshape(-1, 1, 1)
     first = nodes.add("Sub", image, mean) if mean.any() else image
     values = [first if program.fold == 1 else _unshuffled(nodes, first, channels, program.fold)]
@@ -101,11 +101,6 @@ def add_program(nodes: OnnxNodes, program: Program, image: str) -> str:
         return result
     skip = nodes.enlarge(nodes.scaled(image, program.skip_weight), program.scale, program.skip)
     return nodes.add("Add", result, skip)
-
-
-def _channels(program: Program) -> int:
-    last = program.instructions[-1]
-    return last.outputs // last.upscale**2
 
 
 def _unshuffled(nodes: OnnxNodes, image: str, channels: int, fold: int) -> str:

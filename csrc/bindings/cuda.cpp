@@ -21,16 +21,16 @@ T* pointer(uintptr_t address) {
 Limits limits_of(int device) {
   const cuda::DeviceLimits limits = cuda::device_limits(device);
   return {limits.processors, limits.block_shared_bytes, limits.processor_shared_bytes,
-          limits.scratch_bytes};
+          limits.memory_bytes};
 }
 
 cuda::Engine make_engine(const py::sequence& objects, const Limits& limits) {
   const std::vector<Program> programs = to_programs(objects);
-  const auto& [processors, block_shared, processor_shared, scratch] = limits;
+  const auto& [processors, block_shared, processor_shared, memory] = limits;
   require(programs.size() < cuda::kMaxBranches, "a network has at most 15 widths");
   require(processors > 0, "a device has at least one processor");
   py::gil_scoped_release released;
-  return {programs, {processors, block_shared, processor_shared, scratch}};
+  return {programs, {processors, block_shared, processor_shared, memory}};
 }
 
 void prepare(int device) {
@@ -50,6 +50,21 @@ py::dict describe(const cuda::Engine& engine, int branch) {
                   "shared_bytes"_a = plan->shared_bytes);
 }
 
+// The height and width of the windows of each section. A branch that is rolled has none.
+std::vector<std::pair<int, int>> window_sizes(const cuda::Engine& engine, int branch, int height,
+                                              int width, int64_t scratch_limit) {
+  require(branch >= 0 && branch < engine.branch_count() && height > 0 && width > 0,
+          "no such branch or size");
+  std::vector<std::pair<int, int>> sizes;
+  if (const auto& plan = engine.layered_plan(branch)) {
+    for (const cuda::Rect& size :
+         plan->window_sizes({nullptr, branch, 0, height, width}, scratch_limit)) {
+      sizes.emplace_back(size.height(), size.width());
+    }
+  }
+  return sizes;
+}
+
 cuda::BranchGrid to_grid(const cuda::Engine& engine, const ImageView& source, int patch,
                          uintptr_t branches, const std::set<int>& used) {
   require_patch(patch);
@@ -60,25 +75,27 @@ cuda::BranchGrid to_grid(const cuda::Engine& engine, const ImageView& source, in
 }
 
 int64_t scratch_bytes(const cuda::Engine& engine, const NativeImage& source, int patch,
-                      uintptr_t branches, const std::set<int>& used) {
+                      uintptr_t branches, const std::set<int>& used, int64_t limit) {
   return engine.scratch_bytes(to_grid(engine, to_view(source), patch, branches, used),
-                              {used.begin(), used.end()});
+                              {used.begin(), used.end()}, limit);
 }
 
 void upscale(const cuda::Engine& engine, const NativeImage& source, const NativeImage& target,
-             int patch, uintptr_t branches, const std::set<int>& used, uintptr_t constants,
-             uintptr_t scratch, uintptr_t tally, uintptr_t peak, bool asserts_range, int device,
-             uintptr_t stream) {
+             int patch, uintptr_t branches, const std::set<int>& used, int64_t scratch_limit,
+             uintptr_t constants, uintptr_t scratch, uintptr_t work_counter, uintptr_t peak,
+             uintptr_t overflow_flag, int device, uintptr_t stream) {
   const ImageView from = to_view(source), to = to_view(target);
   require_enlargement(from, to, engine.scale());
   require(constants % 16 == 0 && scratch % 16 == 0, "device memory must be aligned to 16 bytes");
   const cuda::BranchGrid grid = to_grid(engine, from, patch, branches, used);
   cuda::select_device(device);
   const cuda::LaunchContext context{pointer<const char>(constants),
-                                    pointer<unsigned long long>(tally), pointer<uint32_t>(peak),
-                                    pointer<void>(stream)};
-  engine.upscale(from, to, grid, {used.begin(), used.end()}, pointer<char>(scratch), context);
-  if (asserts_range && *used.rbegin() > 0) cuda::assert_half_range(context);
+                                    pointer<unsigned long long>(work_counter),
+                                    pointer<uint32_t>(peak), pointer<void>(stream)};
+  engine.upscale(from, to, grid, {used.begin(), used.end()},
+                 {pointer<char>(scratch), scratch_limit}, context);
+  if (overflow_flag && *used.rbegin() > 0)
+    cuda::flag_overflow(pointer<uint8_t>(overflow_flag), context);
 }
 
 void score(const NativeImage& image, int patch, int op, uintptr_t scores, int device,
@@ -121,6 +138,7 @@ PYBIND11_MODULE(_cuda, module) {
              return Array<uint8_t>(bytes.size(), reinterpret_cast<const uint8_t*>(bytes.data()));
            })
       .def("describe", describe)
+      .def("window_sizes", window_sizes)
       .def("scratch_bytes", scratch_bytes)
       .def("upscale", upscale, released);
 }

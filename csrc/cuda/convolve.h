@@ -2,7 +2,7 @@
 // through registers, sums in fp32.
 #pragma once
 
-#include "cuda/filter.h"
+#include "cuda/packed_layer.h"
 #include "cuda/ptx.h"
 #include "cuda/range.h"
 
@@ -22,19 +22,19 @@ __device__ __forceinline__ int pair_held() { return threadIdx.x % 4; }
 // The position whose address a lane gives to `ldmatrix`.
 __device__ __forceinline__ int position_read() { return threadIdx.x % kWarpPositions; }
 
-// Calls `run` with the filter's curve, a function of a sum and its output's slope.
+// Calls `run` with the layer's activation, a function of a sum and its output's slope.
 template <typename Run>
-__device__ __forceinline__ void with_curve(const Filter& filter, Run run) {
-  switch (filter.curve) {
-    case Curve::kLeaky:
+__device__ __forceinline__ void with_activation(const PackedLayer& packed, Run run) {
+  switch (packed.form) {
+    case ActivationForm::kLeaky:
       // A centred layer's offset is minus this very product, rounded. Fusing the two would leave a
       // remainder where the result should be exactly zero.
       return run([](float x, float slope) { return x < 0 ? __fmul_rn(x, slope) : x; });
-    case Curve::kClip:
-      return run([&](float x, float) { return fminf(fmaxf(x, filter.first), filter.second); });
-    case Curve::kLogistic:
+    case ActivationForm::kClip:
+      return run([&](float x, float) { return fminf(fmaxf(x, packed.first), packed.second); });
+    case ActivationForm::kLogistic:
       return run([&](float x, float slope) {
-        return (filter.first + slope * x) * reciprocal(1 + power_of_two(filter.second * x));
+        return (packed.first + slope * x) * reciprocal(1 + power_of_two(packed.second * x));
       });
   }
 }
@@ -50,9 +50,10 @@ class WarpConvolution {
  public:
   using Pairs = uint32_t[kTiles][kLanePixels];  // of another value, at this lane's outputs
 
-  __device__ __forceinline__ WarpConvolution(const char* constants, const Filter& filter, int slice)
-      : stream_(reinterpret_cast<const uint2*>(constants + filter.stream) +
-                slice * slice_fragments(filter.steps, kStepRows, kTiles) * kWarpSize +
+  __device__ __forceinline__ WarpConvolution(const char* constants, const PackedLayer& packed,
+                                             int slice)
+      : stream_(reinterpret_cast<const uint2*>(constants + packed.stream) +
+                slice * slice_fragments(packed.steps, kStepRows, kTiles) * kWarpSize +
                 threadIdx.x % kWarpSize),
         ahead_(fetch_step()) {}
 
@@ -84,7 +85,7 @@ class WarpConvolution {
   // After the last step: the bias, the activation and the offset. `gated(tile, index, sum, active)`
   // gives the result.
   template <typename Gated>
-  __device__ __forceinline__ void activate(const Filter& filter, Gated gated) {
+  __device__ __forceinline__ void activate(const PackedLayer& packed, Gated gated) {
     uint2 terms[kOutputTerms * kTiles];
 #pragma unroll
     for (int i = 0; i < kOutputTerms * kTiles; ++i) {
@@ -92,7 +93,7 @@ class WarpConvolution {
     }
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
-      with_curve(filter, [&](auto curve) {
+      with_activation(packed, [&](auto activation) {
 #pragma unroll
         for (int index = 0; index < kLaneSums; ++index) {
           const auto own = [&](OutputTerm term) {
@@ -100,14 +101,14 @@ class WarpConvolution {
             return bits_as<float>(index % 2 ? pair.y : pair.x);
           };
           const float x = sum(tile, index) + own(kBias);
-          sum(tile, index) = gated(tile, index, x, curve(x, own(kSlope)) + own(kOffset));
+          sum(tile, index) = gated(tile, index, x, activation(x, own(kSlope)) + own(kOffset));
         }
       });
     }
   }
 
-  __device__ __forceinline__ void activate(const Filter& filter) {
-    activate(filter, [](int, int, float, float active) { return active; });
+  __device__ __forceinline__ void activate(const PackedLayer& packed) {
+    activate(packed, [](int, int, float, float active) { return active; });
   }
 
   // The largest magnitude among this lane's results at one pixel.
@@ -155,15 +156,15 @@ class WarpConvolution {
     uint32_t inputs[kStackRows + kStepRows - 1][4];
     int place = corner + step.place;
     load_matrices(inputs[0], shared_memory<Chunk>() + place);
-    // The two fences pin the assembler's order. Loads that started earlier would join the wait for
-    // this step's, and later ones would have less work to hide behind.
+    // The two fences keep the assembler from moving the next step's loads. If they started earlier,
+    // this step would wait for them too; if later, less work would hide their latency.
     __syncwarp();
     stream_ += step_fragments(kStepRows, kTiles) * kWarpSize;
     const Step next = fetch_step();
     __syncwarp();
 #pragma unroll
     for (int row = 1; row < kStackRows + kStepRows - 1; ++row) {
-      forget(place), place += pitch;
+      optimization_barrier(place), place += pitch;
       load_matrices(inputs[row], shared_memory<Chunk>() + place);
     }
 #pragma unroll

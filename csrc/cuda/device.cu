@@ -8,10 +8,8 @@ void select_device(int index) { check(cudaSetDevice(index)); }
 DeviceLimits device_limits(int index) {
   cudaDeviceProp device;
   check(cudaGetDeviceProperties(&device, index));
-  // From the total and not from what is free, so that a result never depends on other programs.
-  const int64_t scratch = least<int64_t>(device.totalGlobalMem / 32, int64_t(1) << 30);
   return {device.multiProcessorCount, int(device.sharedMemPerBlockOptin),
-          int(device.sharedMemPerMultiprocessor), scratch};
+          int(device.sharedMemPerMultiprocessor), int64_t(device.totalGlobalMem)};
 }
 
 std::vector<std::string> device_names() {

@@ -5,9 +5,8 @@
 namespace armcuda::cuda {
 namespace {
 
-// A multiple of a cache line.
 int64_t list_bytes(const BranchGrid& grid) {
-  return (sizeof(RegionTotals) + most_regions(grid) * sizeof(Region) + 127) / 128 * 128;
+  return whole_cache_lines(sizeof(RegionTotals) + most_regions(grid) * sizeof(Region));
 }
 
 }  // namespace
@@ -20,7 +19,7 @@ Engine::Engine(const std::vector<Program>& programs, const DeviceLimits& limits)
   rolling_.push_back(plan_rolling(interpolation, blocks_, constants_));
   for (const Program& program : programs) {
     rolling_.push_back(plan_rolling(program, blocks_, constants_));
-    if (!rolling_.back()) layered_[rolling_.size() - 1].emplace(program, limits, constants_);
+    if (!rolling_.back()) layered_[rolling_.size() - 1].emplace(program, constants_);
   }
 }
 
@@ -39,10 +38,11 @@ BranchGrid Engine::grid_to_list(const BranchGrid& grid) const {
   return {nullptr, grid.uniform, rolling_[grid.uniform]->chain.strip, grid.height, grid.width};
 }
 
-int64_t Engine::scratch_bytes(const BranchGrid& grid, const std::vector<int>& used) const {
+int64_t Engine::scratch_bytes(const BranchGrid& grid, const std::vector<int>& used,
+                              int64_t limit) const {
   int64_t bytes = rolled_branches(used).size() * list_bytes(grid_to_list(grid));
   for (const int branch : used) {
-    if (layered_[branch]) bytes = most(bytes, layered_[branch]->scratch_bytes(grid));
+    if (layered_[branch]) bytes = most(bytes, layered_[branch]->scratch_bytes(grid, limit));
   }
   return bytes;
 }
@@ -53,8 +53,8 @@ void Engine::roll(const Images& images, const BranchGrid& grid, const std::vecto
   std::vector<RollingLaunch> launches;
   for (const int branch : branches) {
     const RollingPlan& plan = *rolling_[branch];
-    // Reach falls from the first layer's to zero, so the average layer adds half of it each side.
-    // The last band is half empty on average.
+    // The halo falls from the first layer's to zero, so the average layer adds half of it each
+    // side. The last band is half empty on average.
     const RollingChain& chain = plan.chain;
     const RegionList list{branch,
                           most(chain.strip / grid.patch, 1),
@@ -72,11 +72,11 @@ void Engine::roll(const Images& images, const BranchGrid& grid, const std::vecto
 }
 
 void Engine::upscale(const ImageView& source, const ImageView& target, const BranchGrid& grid,
-                     const std::vector<int>& used, char* scratch,
+                     const std::vector<int>& used, const Scratch& scratch,
                      const LaunchContext& context) const {
   const Images images = make_images(source, target, scale());
   const std::vector<int> rolled = rolled_branches(used);
-  if (!rolled.empty()) roll(images, grid_to_list(grid), rolled, scratch, context);
+  if (!rolled.empty()) roll(images, grid_to_list(grid), rolled, scratch.memory, context);
   for (const int branch : used) {
     if (layered_[branch]) {
       layered_[branch]->run(images, grid, branch, scratch, context);

@@ -18,16 +18,18 @@ class Engine {
   int branch_count() const { return int(rolling_.size()); }
   const RollingBlocks& rolling_blocks() const { return blocks_; }
   const std::optional<RollingPlan>& rolling_plan(int branch) const { return rolling_[branch]; }
+  const std::optional<LayeredPlan>& layered_plan(int branch) const { return layered_[branch]; }
 
   // To be copied to the device, and given to each call as `LaunchContext::constants`.
   const std::vector<char>& constants() const { return constants_.bytes(); }
 
   // `used` names, once each, the branches to run. Any other patch of the grid is left as it is.
-  int64_t scratch_bytes(const BranchGrid& grid, const std::vector<int>& used) const;
+  int64_t scratch_bytes(const BranchGrid& grid, const std::vector<int>& used, int64_t limit) const;
 
-  // Only queues kernels. `scratch` is aligned to 16 bytes.
+  // Only queues kernels.
   void upscale(const ImageView& source, const ImageView& target, const BranchGrid& grid,
-               const std::vector<int>& used, char* scratch, const LaunchContext& context) const;
+               const std::vector<int>& used, const Scratch& scratch,
+               const LaunchContext& context) const;
 
  private:
   std::vector<int> rolled_branches(const std::vector<int>& used) const;

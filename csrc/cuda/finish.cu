@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(kRows* kWarpSize, kScale == 4 ? 0 : 4)
   Colour* const colours = shared_memory<Colour>();
   if (skip.interpolates()) {
     const Rect tile{top, left, top + kRows, left + kWarpSize};
-    stage_colours(images.source, tile.grown(kInterpolationRadius), colours, kPitch);
+    cache_colours(images.source, tile.grown(kInterpolationRadius), colours, kPitch);
   }
   __syncthreads();
 

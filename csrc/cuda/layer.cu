@@ -30,12 +30,12 @@ class TileCopier {
       const int row = y - bounds.top, column = x - bounds.left;
       const int distance = workspace.distance(row, column, pass.zoom);
       pixels_[i] = ((row - first_row) * bounds.width() + column) << kDistanceBits | distance;
-      reached_ |= tile.has(y, x) && is_within_reach(distance, pass.reach);
+      is_needed_ |= tile.has(y, x) && is_within_halo(distance, pass.halo);
     }
   }
 
   // Whether the layer is needed at one of this thread's pixels.
-  __device__ __forceinline__ bool reached() const { return reached_; }
+  __device__ __forceinline__ bool is_needed() const { return is_needed_; }
 
   // Past the last stage it commits an empty group, so that a wait always counts the same number.
   __device__ __forceinline__ void start(const LayerPass& pass, const Workspace& workspace,
@@ -65,7 +65,7 @@ class TileCopier {
 
   int corner_;                // where the tile's first row starts in a plane
   uint32_t pixels_[kPixels];  // an index from there in the high bits, a distance in the low
-  bool reached_ = false;
+  bool is_needed_ = false;
 };
 
 template <int kStepRows, int kTiles>
@@ -104,22 +104,22 @@ __device__ __forceinline__ void store_tile(WarpConvolution<kStepRows, kTiles>& w
     warp.add(addend, pass.addends[index].weight);
   }
   if (pass.gate == kNoGate) {
-    warp.activate(pass.filter);
+    warp.activate(pass.packed);
   } else {
     Pairs gate = {};
     load(pass.gate, gate);
-    warp.activate(pass.filter, [&](int tile, int index, float sum, float active) {
+    warp.activate(pass.packed, [&](int tile, int index, float sum, float active) {
       const float factor = unpack_half(gate[tile][index / 2], index % 2);
       return active * (pass.gate_adds_sum ? factor + sum : factor);
     });
   }
 
-  // Beyond the layer's reach its operands are stale, and their results are never read.
+  // Beyond the layer's halo its operands are stale, and their results are never read.
   float peak = 0;
   for_each_pixel([&](int pixel, int down, int across) {
     const float own = warp.peak(pixel);
     if (own > kLargeValue &&
-        is_within_reach(workspace.distance(row + down, column + across, pass.zoom), pass.reach)) {
+        is_within_halo(workspace.distance(row + down, column + across, pass.zoom), pass.halo)) {
       peak = fmaxf(peak, own);
     }
   });
@@ -146,17 +146,17 @@ __global__ void __launch_bounds__(kThreads, kTiles > 2 ? 3 : 4)
   const int slice = blockIdx.x;
   const int top = area.top + blockIdx.z * kTileSide, left = area.left + blockIdx.y * kTileSide;
   const TileCopier<kStepRows == 3 ? 1 : kMaxRadius> copier(pass, workspace, top, left);
-  if (!__syncthreads_or(copier.reached())) return;
+  if (!__syncthreads_or(copier.is_needed())) return;
 
   const PlaneSource* const sources =
       reinterpret_cast<const PlaneSource*>(context.constants + pass.sources) + slice * pass.planes;
 #pragma unroll 1
   for (int stage = 0; stage < kCopyStages - 1; ++stage)
     copier.start(pass, workspace, sources, stage);
-  WarpConvolution<kStepRows, kTiles> warp(context.constants, pass.filter, slice);
+  WarpConvolution<kStepRows, kTiles> warp(context.constants, pass.packed, slice);
   const int side = pass.input_side();
   const int corner = threadIdx.x / kWarpSize * kStackRows * side + position_read();
-  for (int stage = 0, steps = pass.filter.steps; steps > 0; ++stage, steps -= pass.stage_steps) {
+  for (int stage = 0, steps = pass.packed.steps; steps > 0; ++stage, steps -= pass.stage_steps) {
     wait_for_copies<kCopyStages - 2>();
     __syncthreads();  // this stage has arrived, and every warp has left the one before
     copier.start(pass, workspace, sources, stage + kCopyStages - 1);
@@ -164,8 +164,8 @@ __global__ void __launch_bounds__(kThreads, kTiles > 2 ? 3 : 4)
                     least(steps, pass.stage_steps));
   }
   store_tile(warp, pass, workspace, top, left, slice, context);
-  if (context.tally && slice == 0 && threadIdx.x == 0) {
-    atomicAdd(context.tally, 1ull * kTileSide * kTileSide * pass.filter.multiply_adds);
+  if (context.work_counter && slice == 0 && threadIdx.x == 0) {
+    atomicAdd(context.work_counter, 1ull * kTileSide * kTileSide * pass.packed.multiply_adds);
   }
 }
 
@@ -176,11 +176,11 @@ void run_layer(const LayerPass& pass, const Workspace& workspace, const Rect& ar
   constexpr decltype(&layer_kernel<1, 1>) kernels[2][kMaxWarpTiles] = {
       {layer_kernel<1, 1>, layer_kernel<1, 2>, layer_kernel<1, 3>, layer_kernel<1, 4>},
       {layer_kernel<3, 1>, layer_kernel<3, 2>, layer_kernel<3, 3>, layer_kernel<3, 4>}};
-  const Filter& filter = pass.filter;
-  const dim3 blocks(filter.slices, divide_up(area.width(), kTileSide),
+  const PackedLayer& packed = pass.packed;
+  const dim3 blocks(packed.slices, divide_up(area.width(), kTileSide),
                     divide_up(area.height(), kTileSide));
   const int stages = least(divide_up(pass.planes, pass.stage_planes), kCopyStages);
-  launch(kernels[filter.step_rows == 3][filter.tiles - 1], blocks, kThreads,
+  launch(kernels[packed.step_rows == 3][packed.tiles - 1], blocks, kThreads,
          stages * pass.stage_chunks() * sizeof(Chunk), context.stream, pass, workspace, area,
          context);
 }

@@ -29,7 +29,8 @@ struct Skip {
   int scale;
   Interpolation kind;
   float weight;
-  float level;  // the learned part's likely mean, which is kept out of it: fp16 is finest near zero
+  // The learned part's likely mean. Its bias leaves this out, as fp16 is most precise near zero.
+  float level;
   float taps[kMaxUnrolledScale][kInterpolationTaps];
 
   ARMCUDA_INLINE bool interpolates() const { return kind != Interpolation::kNone; }

@@ -11,8 +11,6 @@
 namespace armcuda::cuda {
 namespace {
 
-constexpr int kCacheLine = 128;
-
 uint16_t weight_to_half(float weight) {
   if (!(std::fabs(weight) <= kLargestHalf)) {
     throw std::invalid_argument(
@@ -45,36 +43,36 @@ struct Fragment {
   }
 };
 
-// An activation in the terms of `Curve`.
-struct CurveFit {
-  Curve curve;
+// An activation in the terms of `ActivationForm`.
+struct ActivationFit {
+  ActivationForm form;
   float first, second;
   std::vector<float> slopes;  // of each output
   float offset;
 };
 
-CurveFit fit_curve(const Instruction& layer) {
+ActivationFit fit_activation(const Instruction& layer) {
   constexpr float kLog2E = 1.44269504f;
   const auto all = [&](float slope) { return std::vector<float>(layer.outputs, slope); };
   switch (layer.activation) {
     case Activation::kNone:
-      return {Curve::kLeaky, 0, 0, all(1), 0};
+      return {ActivationForm::kLeaky, 0, 0, all(1), 0};
     case Activation::kLeaky:
-      return {Curve::kLeaky, 0, 0, layer.slopes, 0};
+      return {ActivationForm::kLeaky, 0, 0, layer.slopes, 0};
     case Activation::kClip:
-      return {Curve::kClip, layer.low, layer.high, all(0), 0};
+      return {ActivationForm::kClip, layer.low, layer.high, all(0), 0};
     case Activation::kTanh:
-      return {Curve::kLogistic, -2, 2 * kLog2E, all(0), 1};
+      return {ActivationForm::kLogistic, -2, 2 * kLog2E, all(0), 1};
     case Activation::kSigmoid:
-      return {Curve::kLogistic, 1, -kLog2E, all(0), 0};
+      return {ActivationForm::kLogistic, 1, -kLog2E, all(0), 0};
     case Activation::kSilu:
-      return {Curve::kLogistic, 0, -kLog2E, all(1), 0};
+      return {ActivationForm::kLogistic, 0, -kLog2E, all(1), 0};
   }
   throw std::invalid_argument("unknown activation");
 }
 
-// Whether the instruction is blind to the image's level: each kernel that reads it sums to zero.
-bool ignores_level(const Program& program, const Instruction& layer) {
+// Whether each kernel that reads the image sums to zero, so that only differences of pixels count.
+bool has_zero_sum_kernels(const Program& program, const Instruction& layer) {
   for (const int operand : layer.pointwise_operands()) {
     if (operand == 0) return false;
   }
@@ -137,16 +135,16 @@ std::vector<int> result_outputs(const ResultOrder& order) {
 
 InputForm input_form(const Program& program) {
   if (program.fold > 1) return InputForm::kUnshuffled;
-  const bool blind =
+  const bool zero_sum =
       std::all_of(program.instructions.begin(), program.instructions.end(),
-                  [&](const Instruction& layer) { return ignores_level(program, layer); });
-  return blind ? InputForm::kDifferences : InputForm::kPairs;
+                  [&](const Instruction& layer) { return has_zero_sum_kernels(program, layer); });
+  return zero_sum ? InputForm::kDifferences : InputForm::kPairs;
 }
 
 }  // namespace
 
 int Constants::append(const void* data, size_t size) {
-  const size_t offset = (bytes_.size() + kCacheLine - 1) / kCacheLine * kCacheLine;
+  const size_t offset = whole_cache_lines(bytes_.size());
   if (offset + size > INT_MAX) {
     throw std::invalid_argument("the CUDA engine takes at most 2 GB of packed weights");
   }
@@ -174,7 +172,7 @@ int plane_count(const Program& program, int value) {
   return divide_up(program.channels(value), kChunkChannels);
 }
 
-FilterPacker::FilterPacker(const Program& program, int index, InputForm input_form)
+LayerPacker::LayerPacker(const Program& program, int index, InputForm input_form)
     : layer_(program.instructions[index]), input_form_(input_form) {
   const bool last = index + 1 == int(program.instructions.size());
   level_ = last ? skip_of(program).level : 0;
@@ -189,7 +187,7 @@ FilterPacker::FilterPacker(const Program& program, int index, InputForm input_fo
   }
 }
 
-std::vector<int> FilterPacker::planes_of(int slice, int tiles) const {
+std::vector<int> LayerPacker::planes_of(int slice, int tiles) const {
   std::vector<bool> groups(layer_.groups);
   for (int slot = 0; slot < tiles * kChunkChannels; ++slot) {
     const int output = output_at(slice * tiles * kChunkChannels + slot);
@@ -207,8 +205,8 @@ std::vector<int> FilterPacker::planes_of(int slice, int tiles) const {
   return read;
 }
 
-void FilterPacker::append_taps(std::vector<Tap>& taps, int first, int end, int pitch,
-                               int plane_size) const {
+void LayerPacker::append_taps(std::vector<Tap>& taps, int first, int end, int pitch,
+                              int plane_size) const {
   const int kernel = layer_.kernel;
   const bool only_image = planes_.size() == 1 && holds_two_triples(planes_[0]);
   for (int plane = first; plane < end; ++plane) {
@@ -226,15 +224,15 @@ void FilterPacker::append_taps(std::vector<Tap>& taps, int first, int end, int p
   if (taps.size() % 2) taps.push_back({-1, 0, 0, taps.back().place});
 }
 
-float FilterPacker::weight(int output, int channel, int y, int x) const {
+float LayerPacker::weight(int output, int channel, int y, int x) const {
   const int kernel = layer_.kernel, group_inputs = layer_.inputs / layer_.groups;
   const int input = channel - output / (layer_.outputs / layer_.groups) * group_inputs;
   if (input < 0 || input >= group_inputs || x >= kernel) return 0;
   return layer_.weights[((size_t(output) * group_inputs + input) * kernel + y) * kernel + x];
 }
 
-FilterPacker::ChunkWeights FilterPacker::chunk_weights(int output, const InputPlane& plane, int y,
-                                                       int x) const {
+LayerPacker::ChunkWeights LayerPacker::chunk_weights(int output, const InputPlane& plane, int y,
+                                                     int x) const {
   const int kernel = layer_.kernel;
   ChunkWeights weights{};
   for (int c = 0; c < plane.channels; ++c) {
@@ -258,13 +256,13 @@ FilterPacker::ChunkWeights FilterPacker::chunk_weights(int output, const InputPl
   return weights;
 }
 
-Filter FilterPacker::pack(const std::vector<Tap>& taps,
-                          const std::vector<std::vector<int>>& slice_planes, int tiles,
-                          Constants& constants) const {
+PackedLayer LayerPacker::pack(const std::vector<Tap>& taps,
+                              const std::vector<std::vector<int>>& slice_planes, int tiles,
+                              Constants& constants) const {
   const int steps = int(taps.size()) / 2, rows = step_rows(), slots = tiles * kChunkChannels;
   const size_t step_size = step_fragments(rows, tiles);
   const size_t slice_size = slice_fragments(steps, rows, tiles);
-  const CurveFit fit = fit_curve(layer_);
+  const ActivationFit fit = fit_activation(layer_);
   std::vector<Fragment> fragments(slices(tiles) * slice_size);
   for (int slice = 0; slice < slices(tiles); ++slice) {
     Fragment* const stream = &fragments[slice * slice_size];
@@ -302,7 +300,7 @@ Filter FilterPacker::pack(const std::vector<Tap>& taps,
           steps,
           uint8_t(tiles),
           uint8_t(rows),
-          fit.curve,
+          fit.form,
           fit.first,
           fit.second,
           int(layer_.weights.size())};

@@ -1,13 +1,13 @@
-// Turns an instruction's fp32 weights into a `Filter`, on the host, once.
+// Turns an instruction's fp32 weights into a `PackedLayer`, on the host, once.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <vector>
 
-#include "cuda/filter.h"
 #include "cuda/input.h"
 #include "cuda/output.h"
+#include "cuda/packed_layer.h"
 
 namespace armcuda::cuda {
 
@@ -32,7 +32,7 @@ InputEncoding input_encoding(const Program& program);
 ResultOrder result_order(const Program& program);
 Skip skip_of(const Program& program);
 
-// The planes of a value. The last value is kept in its `ResultOrder`.
+// The planes of a value. The last value is stored in its `ResultOrder`.
 int plane_count(const Program& program, int value);
 
 struct InputPlane {
@@ -48,9 +48,9 @@ struct Tap {
 };
 
 // The outputs are cut into slices of `tiles` tiles, a number that suits the caller's kernel.
-class FilterPacker {
+class LayerPacker {
  public:
-  FilterPacker(const Program& program, int index, InputForm input_form);
+  LayerPacker(const Program& program, int index, InputForm input_form);
 
   const std::vector<InputPlane>& planes() const { return planes_; }
   int tile_count() const { return int(outputs_.size()) / kChunkChannels; }
@@ -64,8 +64,8 @@ class FilterPacker {
   void append_taps(std::vector<Tap>& taps, int first, int end, int pitch, int plane_size) const;
 
   // `slice_planes[slice][tap.plane]` is an index into `planes()`; a short list is padded.
-  Filter pack(const std::vector<Tap>& taps, const std::vector<std::vector<int>>& slice_planes,
-              int tiles, Constants& constants) const;
+  PackedLayer pack(const std::vector<Tap>& taps, const std::vector<std::vector<int>>& slice_planes,
+                   int tiles, Constants& constants) const;
 
  private:
   using ChunkWeights = std::array<float, kChunkChannels>;

@@ -73,16 +73,9 @@ __device__ __forceinline__ void wait_for_copies() {
 #endif
 }
 
-// Makes the compiler take the value as new. What is derived from it is then worked out where it is
+// Hides the value's origin from the compiler. What is derived from it is then computed where it is
 // used, and does not hold registers through an enclosing loop.
-__device__ __forceinline__ void forget(int& value) { asm volatile("" : "+r"(value)); }
-
-// Prints the complaint and fails the launch, as `assert` does in a debug build.
-__device__ __forceinline__ void stop_device(const char* complaint) {
-#ifdef __CUDA_ARCH__
-  __assert_fail(complaint, "", 0, "");
-#endif
-}
+__device__ __forceinline__ void optimization_barrier(int& value) { asm volatile("" : "+r"(value)); }
 
 // These two are within two units of the last place, and take infinities.
 __device__ __forceinline__ float power_of_two(float x) {

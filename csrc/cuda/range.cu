@@ -1,4 +1,4 @@
-// A kernel of its own, as an assertion is a call, and would cost the convolutions registers.
+// A kernel of its own, so that the convolutions never write to the host's memory.
 #include "cuda/launch.h"
 #include "cuda/ptx.h"
 #include "cuda/range.h"
@@ -6,16 +6,14 @@
 namespace armcuda::cuda {
 namespace {
 
-__global__ void range_kernel(const uint32_t* peak) {
-  if (threadIdx.x == 0 && bits_as<float>(*peak) > kLargestHalf) {
-    stop_device("armcuda: this model's values are beyond the range of fp16: run it on the CPU");
-  }
+__global__ void range_kernel(uint32_t* peak, uint8_t* flag) {
+  if (threadIdx.x == 0 && bits_as<float>(*peak) > kLargestHalf) *flag = 1, *peak = 0;
 }
 
 }  // namespace
 
-void assert_half_range(const LaunchContext& context) {
-  launch(range_kernel, 1, kWarpSize, 0, context.stream, context.peak);
+void flag_overflow(uint8_t* flag, const LaunchContext& context) {
+  launch(range_kernel, 1, kWarpSize, 0, context.stream, context.peak, flag);
 }
 
 }  // namespace armcuda::cuda

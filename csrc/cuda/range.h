@@ -8,7 +8,8 @@ namespace armcuda::cuda {
 constexpr float kLargestHalf = 65504;
 constexpr float kLargeValue = 1024;  // a model that stays below this is far from overflowing
 
-// For a caller that does not wait to read `context.peak`: queues an assertion on it.
-void assert_half_range(const LaunchContext& context);
+// For a caller that does not wait to read `context.peak`. If that has overflowed, the queued kernel
+// clears it and sets `flag`, which is in pinned host memory.
+void flag_overflow(uint8_t* flag, const LaunchContext& context);
 
 }  // namespace armcuda::cuda

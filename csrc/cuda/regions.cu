@@ -1,5 +1,5 @@
 // Joins each branch's patches into rectangles and lists them, with a block to a branch. A prefix
-// sum gives each its place, so the order owes nothing to timing.
+// sum gives each its place, so the order is the same on every run.
 #include "cuda/launch.h"
 #include "cuda/ptx.h"
 #include "cuda/routing.h"

@@ -14,9 +14,9 @@ struct Positions {
   int first_row, width, count;
 
   __device__ __forceinline__ Positions(const RollingLaunch& work, int value, const Band& band) {
-    const int reach = work.values[value].reach;
-    first_row = most(band.strip.top - 2 * reach - band.top, 0) / kStackRows * kStackRows;
-    width = band.strip.width() + 2 * reach;
+    const int halo = work.values[value].halo;
+    first_row = most(band.strip.top - 2 * halo - band.top, 0) / kStackRows * kStackRows;
+    width = band.strip.width() + 2 * halo;
     const int end_row = least(work.branches[band.branch].chain.band, band.strip.bottom - band.top);
     count = divide_up(most(end_row - first_row, 0), kStackRows) * width;
   }
@@ -30,11 +30,11 @@ struct Positions {
   }
 };
 
-__device__ __forceinline__ void stage_input(const RollingChain& chain, const RollingValue& input,
-                                            const ImageView& source, const Band& band) {
-  const int width = band.strip.width() + 2 * input.reach;
-  const int end_row = least(chain.band, band.strip.bottom - band.top) + input.kept;
-  const int top = band.top + input.reach - input.kept, left = band.strip.left - input.reach;
+__device__ __forceinline__ void load_input(const RollingChain& chain, const RollingValue& input,
+                                           const ImageView& source, const Band& band) {
+  const int width = band.strip.width() + 2 * input.halo;
+  const int end_row = least(chain.band, band.strip.bottom - band.top) + input.overlap;
+  const int top = band.top + input.halo - input.overlap, left = band.strip.left - input.halo;
   for (int index = threadIdx.x; index < end_row * width; index += blockDim.x) {
     const int row = index / width, column = index % width;
     shared_memory<Chunk>()[input.buffer + row * input.pitch + column] =
@@ -42,13 +42,13 @@ __device__ __forceinline__ void stage_input(const RollingChain& chain, const Rol
   }
 }
 
-// Copies `kept` rows of each plane.
-__device__ __forceinline__ void copy_kept(const RollingValue& value, int from, int from_step,
-                                          int to, int to_step) {
+// Copies `overlap` rows of each plane.
+__device__ __forceinline__ void copy_overlap(const RollingValue& value, int from, int from_step,
+                                             int to, int to_step) {
   Chunk* const shared = shared_memory<Chunk>();
   for (int plane = threadIdx.x / kWarpSize; plane < value.planes; plane += blockDim.x / kWarpSize) {
 #pragma unroll 1
-    for (int i = threadIdx.x % kWarpSize; i < value.kept * value.pitch; i += kWarpSize) {
+    for (int i = threadIdx.x % kWarpSize; i < value.overlap * value.pitch; i += kWarpSize) {
       shared[to + plane * to_step + i] = shared[from + plane * from_step + i];
     }
   }
@@ -60,7 +60,7 @@ __device__ __forceinline__ void store_part(WarpConvolution<kStepRows, kTiles>& w
                                            const Positions& positions, int first, int slice,
                                            const Rect& image, const LaunchContext& context) {
   // Unneeded rows were made from stale memory. They become zeros, like those beyond the image.
-  const Rect needed = band.strip.grown(output.reach).within(image);
+  const Rect needed = band.strip.grown(output.halo).within(image);
   float peak = 0;
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
@@ -68,10 +68,10 @@ __device__ __forceinline__ void store_part(WarpConvolution<kStepRows, kTiles>& w
     if (position >= positions.count) continue;
     int row, column;
     positions.locate(position, row, column);
-    const int y = band.top + output.reach + row, x = band.strip.left - output.reach + column;
+    const int y = band.top + output.halo + row, x = band.strip.left - output.halo + column;
     Chunk* const corner = shared_memory<Chunk>() + output.buffer +
-                          slice * kTiles * output.plane_size + (output.kept + row) * output.pitch +
-                          column;
+                          slice * kTiles * output.plane_size +
+                          (output.overlap + row) * output.pitch + column;
 #pragma unroll
     for (int down = 0; down < kStackRows; ++down) {
       if (needed.has(y + down, x)) peak = fmaxf(peak, warp.peak(2 * down + half));
@@ -93,14 +93,14 @@ __device__ __forceinline__ void convolve_part(const RollingLaunch& work, int& ma
                                               const Band& band, int& first, int& slice,
                                               const Rect& image, const LaunchContext& context) {
   const RollingValue& input = work.values[made - 1];
-  WarpConvolution<kStepRows, kTiles> warp(context.constants, work.values[made].filter, slice);
+  WarpConvolution<kStepRows, kTiles> warp(context.constants, work.values[made].packed, slice);
   const Positions positions(work, made, band);
   int row, column;
   positions.locate(least(first + position_read(), positions.count - 1), row, column);
   warp.accumulate(input.buffer + row * input.pitch + column, input.pitch,
-                  work.values[made].filter.steps);
-  forget(made), forget(first), forget(slice);
-  warp.activate(work.values[made].filter);
+                  work.values[made].packed.steps);
+  optimization_barrier(made), optimization_barrier(first), optimization_barrier(slice);
+  warp.activate(work.values[made].packed);
   store_part(warp, work.values[made], band, Positions(work, made, band), first, slice, image,
              context);
 }
@@ -121,25 +121,26 @@ __device__ __forceinline__ void run_layer(const RollingLaunch& work, int& made, 
        first += blockDim.x / kWarpSize * kWarpPositions) {
     const int padded_count = round_up(Positions(work, made, band).count, kWarpPositions);
     if (padded_count == 0) break;
-    const Filter& filter = work.values[made].filter;
+    const PackedLayer& packed = work.values[made].packed;
     for (; first >= padded_count; first -= padded_count) ++slice;
-    if (slice >= filter.slices) break;
-    if (filter.step_rows == 3) {
-      convolve_part_with<3>(filter.tiles, work, made, band, first, slice, image, context);
+    if (slice >= packed.slices) break;
+    if (packed.step_rows == 3) {
+      convolve_part_with<3>(packed.tiles, work, made, band, first, slice, image, context);
     } else {
-      convolve_part_with<1>(filter.tiles, work, made, band, first, slice, image, context);
+      convolve_part_with<1>(packed.tiles, work, made, band, first, slice, image, context);
     }
   }
   const RollingValue &input = work.values[made - 1], &output = work.values[made];
   const RollingBranch& branch = work.branches[band.branch];
-  copy_kept(output, output.store, output.kept * output.pitch, output.buffer, output.plane_size);
+  copy_overlap(output, output.store, output.overlap * output.pitch, output.buffer,
+               output.plane_size);
   if (made - 1 > branch.first_value) {
-    copy_kept(input, input.buffer + branch.chain.band * input.pitch, input.plane_size, input.store,
-              input.kept * input.pitch);
+    copy_overlap(input, input.buffer + branch.chain.band * input.pitch, input.plane_size,
+                 input.store, input.overlap * input.pitch);
   }
-  if (context.tally && threadIdx.x == 0) {
-    atomicAdd(context.tally,
-              1ull * Positions(work, made, band).count * kStackRows * output.filter.multiply_adds);
+  if (context.work_counter && threadIdx.x == 0) {
+    atomicAdd(context.work_counter,
+              1ull * Positions(work, made, band).count * kStackRows * output.packed.multiply_adds);
   }
 }
 
@@ -171,9 +172,9 @@ __device__ __forceinline__ void finish_band(const RollingChain& chain, const Rol
         for (int x = 0; x < kScale; ++x) values[c][x] += unpack_half(halves.words[x / 2], x % 2);
       }
     };
-    const int pitch = chain.staged_pitch();
+    const int pitch = chain.cached_pitch();
     finish_run<kScale>(images, chain.skip, run,
-                       shared_memory<Colour>() + chain.staged + row * pitch + column, pitch,
+                       shared_memory<Colour>() + chain.cached + row * pitch + column, pitch,
                        add_learned);
   }
 }
@@ -190,10 +191,10 @@ __global__ void __launch_bounds__(kRollingWarps* kWarpSize, 1)
     __syncthreads();
     if (band.branch == work.branch_count) return;
     const Rect area = band.area(chain().band);
-    if (chain().layers > 0) stage_input(chain(), work.values[first_value()], images.source, band);
+    if (chain().layers > 0) load_input(chain(), work.values[first_value()], images.source, band);
     if (chain().skip.interpolates() && area.height() > 0) {
-      stage_colours(images.source, area.grown(kInterpolationRadius),
-                    shared_memory<Colour>() + chain().staged, chain().staged_pitch());
+      cache_colours(images.source, area.grown(kInterpolationRadius),
+                    shared_memory<Colour>() + chain().cached, chain().cached_pitch());
     }
     __syncthreads();
     for (int made = first_value() + 1; made <= first_value() + chain().layers; ++made) {

@@ -12,25 +12,25 @@
 
 namespace armcuda::cuda {
 
-// What the 4 kB of a kernel's parameters hold.
+// As many as fit in the 4 kB of a kernel's parameters.
 constexpr int kMaxLaunchBranches = 4, kMaxLaunchValues = 48;
 
 constexpr int kNarrowestStrip = 32;
 constexpr int kMaxBandRows = 16;
-// Per processor. A warp needs a twelfth of the registers for its sums, inputs and weights.
+// On each multiprocessor. A warp needs a twelfth of its registers for sums, inputs and weights.
 constexpr int kRollingWarps = 12;
 
-// While the output's band starts at row `top`, a value's buffer starts at row `top + reach - kept`,
-// and `reach` columns left of the strip. Places and sizes count chunks of shared memory.
+// While the output's band starts at row `top`, a value's buffer starts at row `top + halo -
+// overlap`, and `halo` columns left of the strip. Places and sizes count chunks of shared memory.
 struct RollingValue {
-  Filter filter;  // that makes it from the value before
-  int reach;      // how far beyond a region it is needed
-  int kept;       // rows that its reader needs from the band before
+  PackedLayer packed;  // that makes it from the value before
+  int halo;            // how far beyond a region it is needed
+  int overlap;         // rows that its reader needs from the band before
   int planes, pitch, plane_size;
-  int buffer, store;  // the latter holds the kept rows between bands
+  int buffer, store;  // the latter holds the overlap rows between bands
 };
 
-// Where a block is. It takes the first chunks of shared memory.
+// The band that a block is working on. It is stored at the start of shared memory.
 struct Band {
   int branch;  // of the launch
   int part;    // counts the strips of the branch's regions
@@ -43,17 +43,17 @@ struct Band {
   }
 };
 
-// With no layers, it only interpolates.
+// A chain with no layers only interpolates.
 struct RollingChain {
   int strip, band;  // columns and rows
   int layers, colours;
   int context;     // how far beyond a region the first layer is computed
-  int staged;      // where the source pixels for the interpolation are
+  int cached;      // where the source pixels for the interpolation are
   int pixel_cost;  // an estimate of time, comparable between chains
   InputEncoding input;
   Skip skip;
 
-  ARMCUDA_INLINE int staged_pitch() const { return strip + 2 * kInterpolationRadius; }
+  ARMCUDA_INLINE int cached_pitch() const { return strip + 2 * kInterpolationRadius; }
 };
 
 struct RollingPlan {

@@ -43,7 +43,7 @@ int place_values(std::vector<RollingValue>& values) {
     value.buffer = kStart + (index % 2 ? space - size(index) : 0);
     value.store = chunks;
     // The image is read afresh for each band, so it keeps nothing.
-    if (index > 0) chunks += value.planes * value.kept * value.pitch;
+    if (index > 0) chunks += value.planes * value.overlap * value.pitch;
   }
   return chunks;
 }
@@ -54,19 +54,19 @@ RollingPlan lay_out(const Program& program, Shape shape) {
   RollingChain& chain = plan.chain;
   chain.strip = shape.strip, chain.band = shape.band, chain.layers = layers;
   chain.skip = skip_of(program);
-  for (int index = layers, reach = 0; layers > 0 && index >= 0; --index) {
+  for (int index = layers, halo = 0; layers > 0 && index >= 0; --index) {
     RollingValue& value = plan.values[index];
     const int radius = index < layers ? program.instructions[index].radius() : 0;
-    chain.context = reach;
-    value.reach = reach += radius;
-    value.kept = 2 * radius;
+    chain.context = halo;
+    value.halo = halo += radius;
+    value.overlap = 2 * radius;
     value.planes = plane_count(program, index);
-    value.pitch = shape.strip + 2 * reach;
-    value.plane_size = (shape.band + value.kept) * value.pitch;
+    value.pitch = shape.strip + 2 * halo;
+    value.plane_size = (shape.band + value.overlap) * value.pitch;
   }
-  chain.staged = place_values(plan.values);
-  const int staged_rows = chain.skip.interpolates() ? shape.band + 2 * kInterpolationRadius : 0;
-  plan.shared_bytes = (chain.staged + staged_rows * chain.staged_pitch()) * int(sizeof(Chunk));
+  chain.cached = place_values(plan.values);
+  const int cached_rows = chain.skip.interpolates() ? shape.band + 2 * kInterpolationRadius : 0;
+  plan.shared_bytes = (chain.cached + cached_rows * chain.cached_pitch()) * int(sizeof(Chunk));
   return plan;
 }
 
@@ -81,14 +81,14 @@ std::optional<RollingPlan> best_layout(const Program& program, int shared_limit)
 
 // A warp takes one slice at 16 positions. Where a band has fewer such parts than the block has
 // warps, narrower slices keep them all at work.
-float slicing_cost(const FilterPacker& packer, int tiles, int positions, int warps) {
+float slicing_cost(const LayerPacker& packer, int tiles, int positions, int warps) {
   const int parts = divide_up(positions, kWarpPositions) * packer.slices(tiles);
   return divide_up(parts, warps) * (tiles + kInputCost);
 }
 
-void pack_filters(const Program& program, int warps, RollingPlan& plan, Constants& constants) {
+void pack_layers(const Program& program, int warps, RollingPlan& plan, Constants& constants) {
   for (int index = 0; index < plan.chain.layers; ++index) {
-    const FilterPacker packer(program, index, plan.chain.input.form);
+    const LayerPacker packer(program, index, plan.chain.input.form);
     const RollingValue& input = plan.values[index];
     RollingValue& output = plan.values[index + 1];
     const int positions = plan.chain.band / kStackRows * output.pitch;
@@ -98,20 +98,20 @@ void pack_filters(const Program& program, int warps, RollingPlan& plan, Constant
     packer.append_taps(taps, 0, input.planes, input.pitch, input.plane_size);
     std::vector<int> all_planes(input.planes);
     std::iota(all_planes.begin(), all_planes.end(), 0);
-    output.filter =
+    output.packed =
         packer.pack(taps, std::vector(packer.slices(tiles), all_planes), tiles, constants);
   }
 }
 
 // In the time that a warp takes to multiply a chunk by a tile, from counts of instructions.
 int pixel_cost(const RollingPlan& plan) {
-  constexpr int kActivationCost = 3, kSubPixelCost = 4, kStagingCost = 10, kBarrierCost = 8;
-  float cost = kStagingCost + kSubPixelCost * plan.chain.skip.scale * plan.chain.skip.scale;
+  constexpr int kActivationCost = 3, kSubPixelCost = 4, kLoadingCost = 10, kBarrierCost = 8;
+  float cost = kLoadingCost + kSubPixelCost * plan.chain.skip.scale * plan.chain.skip.scale;
   for (int layer = 1; layer <= plan.chain.layers; ++layer) {
-    const Filter& filter = plan.values[layer].filter;
+    const PackedLayer& packed = plan.values[layer].packed;
     cost += kBarrierCost +
-            filter.slices * (filter.steps * filter.step_rows * (filter.tiles + kInputCost) +
-                             kActivationCost * filter.tiles);
+            packed.slices * (packed.steps * packed.step_rows * (packed.tiles + kInputCost) +
+                             kActivationCost * packed.tiles);
   }
   return int(cost);
 }
@@ -137,7 +137,7 @@ std::optional<RollingPlan> plan_rolling(const Program& program, const RollingBlo
   if (plan->chain.layers > 0) {
     plan->chain.input = input_encoding(program);
     plan->chain.colours = result_order(program).colours;
-    pack_filters(program, blocks.warps, *plan, constants);
+    pack_layers(program, blocks.warps, *plan, constants);
   }
   plan->chain.pixel_cost = pixel_cost(*plan);
   return plan;

@@ -12,6 +12,16 @@ struct alignas(16) Colour {
   float unused;
 };
 
+// `FLOAT_RANGE` of `armcuda/images/views.py`, which a call that may not wait cannot check.
+constexpr float kLowestSample = -0.5f, kHighestSample = 1.5f;
+
+// Clamped, so that an infinite or NaN pixel cannot overflow the network.
+__device__ __forceinline__ float load_clamped(const char* sample, SampleType type) {
+  const float value = load_sample(sample, type);
+  const bool is_integer = type == SampleType::kUint8 || type == SampleType::kUint16;
+  return is_integer ? value : fminf(fmaxf(value, kLowestSample), kHighestSample);
+}
+
 // Beyond the image, its edge repeats.
 template <int kCount>
 __device__ __forceinline__ void load_colours(const ImageView& image, const int (&ys)[kCount],
@@ -29,7 +39,7 @@ __device__ __forceinline__ void load_colours(const ImageView& image, const int (
       for (int c = 0; c < 3; ++c) {
         // Adding zero keeps the compiler from fusing the scaling into a later subtraction, which
         // would leave a rounding error between equal pixels.
-        colours[i].rgb[c] = __fadd_rn(load_sample(pixels[i] + c * image.channel_stride, type), 0);
+        colours[i].rgb[c] = __fadd_rn(load_clamped(pixels[i] + c * image.channel_stride, type), 0);
       }
       colours[i].unused = 0;
     }
@@ -73,7 +83,7 @@ __device__ __forceinline__ Chunk unshuffle_pixel(const ImageView& image, const I
     const char* const sample =
         image.at(reflected(row * fold + channel / fold % fold, image.height),
                  reflected(column * fold + channel % fold, image.width), colour);
-    return load_sample(sample, image.type) - input.mean[colour];
+    return load_clamped(sample, image.type) - input.mean[colour];
   };
   Chunk chunk;
 #pragma unroll
@@ -84,13 +94,13 @@ __device__ __forceinline__ Chunk unshuffle_pixel(const ImageView& image, const I
 }
 
 // The block copies an area of the image to shared memory, with rows `pitch` apart.
-__device__ __forceinline__ void stage_colours(const ImageView& image, const Rect& area,
-                                              Colour* staged, int pitch) {
+__device__ __forceinline__ void cache_colours(const ImageView& image, const Rect& area,
+                                              Colour* cached, int pitch) {
   for (int index = threadIdx.x; index < area.area(); index += blockDim.x) {
     const int y = index / area.width(), x = index % area.width();
     Colour colour[1] = {};
     load_colours(image, {area.top + y}, {area.left + x}, colour);
-    staged[y * pitch + x] = colour[0];
+    cached[y * pitch + x] = colour[0];
   }
 }
 

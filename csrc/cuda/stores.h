@@ -155,7 +155,7 @@ __device__ __forceinline__ void store_row(const Images& images, const WarpRun& r
   }
 }
 
-// Writes the whole enlargement of a run. `around` is the first of the 5x5 staged colours about this
+// Writes the whole enlargement of a run. `around` is the first of the 5x5 cached colours about this
 // lane's pixel, and `add_learned(phase, values)` adds the network's part of one row.
 template <int kScale, typename AddLearned>
 __device__ __forceinline__ void finish_run(const Images& images, const Skip& skip,

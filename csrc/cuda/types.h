@@ -10,6 +10,7 @@ namespace armcuda::cuda {
 using Stream = void*;  // a cudaStream_t
 
 constexpr int kWarpSize = 32;
+constexpr int kCacheLine = 128;
 constexpr int kMaxBranches = 16;
 
 // Activations are fp16, in planes of one chunk a pixel. Eight neighbouring pixels are then 128
@@ -19,6 +20,10 @@ constexpr int kChunkChannels = 8;
 struct alignas(16) Chunk {
   uint32_t pairs[kChunkChannels / 2];
 };
+
+inline int64_t whole_cache_lines(int64_t bytes) {
+  return (bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
+}
 
 struct Rect {
   int top, left, bottom, right;
@@ -56,14 +61,20 @@ struct BranchGrid {
 struct DeviceLimits {
   int processors;
   int block_shared_bytes, processor_shared_bytes;
-  int64_t scratch_bytes;  // what the layer kernels may keep in device memory
+  int64_t memory_bytes;
+};
+
+// Device memory for one call. The layer kernels choose their windows to stay within `limit` bytes.
+struct Scratch {
+  char* memory;  // aligned to 16 bytes
+  int64_t limit;
 };
 
 // What the launches of one call have in common.
 struct LaunchContext {
-  const char* constants;      // the engine's packed weights and tables, on the device
-  unsigned long long* tally;  // if not null, the multiply-adds done are added here
-  uint32_t* peak;             // the bits of a float, raised to each large value that is stored
+  const char* constants;             // the engine's packed weights and tables, on the device
+  unsigned long long* work_counter;  // if not null, the multiply-adds done are added here
+  uint32_t* peak;  // the bits of a float, raised to each large value that is stored
   Stream stream;
 };
 

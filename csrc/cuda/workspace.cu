@@ -1,5 +1,5 @@
 // What a workspace holds besides the layers' results: the image as the first layer reads it, the
-// map of distances, and the borders of values.
+// map of distances, the body's values that the tail reads, and the padding of values.
 #include "cuda/launch.h"
 #include "cuda/layers.h"
 #include "cuda/samples.h"
@@ -10,10 +10,10 @@ namespace {
 constexpr int kThreads = 256;
 
 // The map's code for a pixel. A distance is the larger of the vertical and the horizontal one.
-__device__ int distance_to_branch(const BranchGrid& grid, int branch, const Rect& window, int reach,
+__device__ int distance_to_branch(const BranchGrid& grid, int branch, const Rect& window, int halo,
                                   int y, int x) {
   if (!grid.bounds().has(y, x)) return kOutsideImage;
-  const Rect near = Rect{y, x, y + 1, x + 1}.grown(reach).within(window);
+  const Rect near = Rect{y, x, y + 1, x + 1}.grown(halo).within(window);
   int nearest = kFarAway;
   if (near.height() <= 0 || near.width() <= 0) return nearest;
   for (int row = near.top / grid.patch; row * grid.patch < near.bottom; ++row) {
@@ -31,7 +31,7 @@ __device__ int distance_to_branch(const BranchGrid& grid, int branch, const Rect
 // The grid's second dimension counts the planes.
 __global__ void __launch_bounds__(kThreads)
     workspace_kernel(const ImageView source, const __grid_constant__ InputEncoding input,
-                     const BranchGrid grid, int branch, int reach, const Workspace workspace) {
+                     const BranchGrid grid, int branch, int halo, const Workspace workspace) {
   const int index = blockIdx.x * kThreads + threadIdx.x, plane = blockIdx.y;
   if (index >= workspace.bounds.area()) return;
   const int y = workspace.bounds.top + index / workspace.bounds.width();
@@ -41,7 +41,18 @@ __global__ void __launch_bounds__(kThreads)
                                      : encode_pixel(source, input, y, x);
   if (plane > 0) return;
   workspace.distances[index] =
-      Distance(distance_to_branch(grid, branch, workspace.window, reach, y, x));
+      Distance(distance_to_branch(grid, branch, workspace.window, halo, y, x));
+}
+
+// The grid's second dimension counts the planes.
+__global__ void __launch_bounds__(kThreads)
+    handover_kernel(const Handover handover, const Workspace from, const Workspace to) {
+  const int index = blockIdx.x * kThreads + threadIdx.x, plane = blockIdx.y;
+  if (index >= to.bounds.area()) return;
+  const int row = to.bounds.top - from.bounds.top + index / to.bounds.width();
+  const int column = to.bounds.left - from.bounds.left + index % to.bounds.width();
+  to.unit(handover.to + plane)[index] =
+      from.unit(handover.from + plane)[row * from.bounds.width() + column];
 }
 
 // The grid's second dimension counts the rows.
@@ -55,7 +66,7 @@ __global__ void __launch_bounds__(kThreads)
   const int from_x = index_inside(pass.border, x, inside.right);
   const int row = from_y - bounds.top, column = from_x - bounds.left;
   const bool made = bounds.has(from_y, from_x) &&
-                    is_within_reach(workspace.distance(row, column, zoom), pass.reach);
+                    is_within_halo(workspace.distance(row, column, zoom), pass.halo);
   for (int plane = 0; plane < pass.tile_count / (pass.upscale * pass.upscale); ++plane) {
     Chunk* const chunks = workspace.unit(pass.result + plane * zoom * zoom);
     chunks[(y - bounds.top) * bounds.width() + x - bounds.left] =
@@ -66,11 +77,17 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void open_workspace(const ImageView& source, const InputEncoding& input, int planes,
-                    const BranchGrid& grid, int branch, int reach, const Workspace& workspace,
+                    const BranchGrid& grid, int branch, int halo, const Workspace& workspace,
                     Stream stream) {
   const dim3 blocks(divide_up(workspace.bounds.area(), kThreads), planes);
-  launch(workspace_kernel, blocks, kThreads, 0, stream, source, input, grid, branch, reach,
+  launch(workspace_kernel, blocks, kThreads, 0, stream, source, input, grid, branch, halo,
          workspace);
+}
+
+void copy_planes(const Handover& handover, const Workspace& from, const Workspace& to,
+                 Stream stream) {
+  const dim3 blocks(divide_up(to.bounds.area(), kThreads), handover.planes);
+  launch(handover_kernel, blocks, kThreads, 0, stream, handover, from, to);
 }
 
 void fill_border(const LayerPass& pass, const Workspace& workspace, const Rect& image,

@@ -17,7 +17,7 @@ import torch
 from support import ROOT
 
 from armcuda import Upscaler
-from armcuda.engines.cuda.engine import CudaEngine
+from armcuda.engines.cuda.engine import CudaEngine, edge_scores
 from armcuda.engines.cuda.kernels import Limits
 from armcuda.engines.torch_engine import TorchEngine
 from armcuda.images.views import Image
@@ -27,6 +27,7 @@ KIB = 1024
 LAYERS = {"block_shared_bytes": 0}
 SM_86 = {"block_shared_bytes": 99 * KIB, "processor_shared_bytes": 100 * KIB}
 SM_75 = {"block_shared_bytes": 64 * KIB, "processor_shared_bytes": 64 * KIB}
+SMALLEST_WINDOWS = {"memory_bytes": 0}
 both_paths = pytest.mark.parametrize("ceilings", [{}, LAYERS], ids=["rolling", "layers"])
 
 
@@ -52,6 +53,7 @@ class Target:
 
 class Gpu(Target):
     device = "cuda:0"
+    edge_scores = staticmethod(edge_scores)
 
     def limits(self):
         from armcuda import _cuda
@@ -88,6 +90,18 @@ class Emulator(Target):
     def checked_engine(self, model, ceilings=None, strength=1.0):
         limits = self.limits_under(ceilings or {})
         return EmulatedEngine(self, self.ask("open", model, limits, strength, True))
+
+    def edge_scores(self, image, patch, operator):
+        return self.ask("edge_scores", _memory_of(image), patch, operator)
+
+    @contextlib.contextmanager
+    def device_with(self, name, value):
+        """Changes an attribute of the worker's `HostDevice` for a while."""
+        before = self.ask("set_device", name, value)
+        try:
+            yield
+        finally:
+            self.ask("set_device", name, before)
 
     def ask(self, method, *arguments):
         if self._worker is None:
@@ -146,8 +160,11 @@ class EmulatedEngine:
     def describe(self, branch):
         return self._call("describe", [], branch)
 
+    def window_sizes(self, branch, height, width):
+        return self._call("window_sizes", [], branch, height, width)
+
     def edge_scores(self, image, patch, operator):
-        return self._call("edge_scores", [image], patch, operator)
+        return self._emulator.edge_scores(image, patch, operator)
 
     def upscale(self, image, out, route):
         self._call("upscale", [image, out], route)
@@ -183,11 +200,12 @@ def build_emulator(folder, sources=ROOT / "csrc"):
     tools = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     settings = [
         "-GNinja",
+        f"-Dcsrc={sources}",
         "-DCMAKE_CXX_COMPILER=g++",
         f"-DPython_EXECUTABLE={sys.executable}",
         f"-Dpybind11_DIR={pybind11.get_cmake_dir()}",
     ]
-    configure = ["cmake", "-S", sources / "emulator", "-B", folder, *settings]
+    configure = ["cmake", "-S", Path(__file__).with_name("emulator"), "-B", folder, *settings]
     if not (folder / "build.ninja").exists():
         subprocess.run(configure, env=tools, check=True)
     subprocess.run(["cmake", "--build", folder], env=tools, check=True)

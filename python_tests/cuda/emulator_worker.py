@@ -6,19 +6,21 @@ Each buffer is its own allocation of exactly its size, so that one byte too far 
 import contextlib
 import ctypes
 import importlib.util
+import math
 import pickle
 import sys
 
 import numpy as np
 
-from armcuda.engines.cuda.kernels import Kernels
+from armcuda.engines.cuda.kernels import Kernels, score_patches
 from armcuda.engines.cuda.probe import verify
 
 COUNTERS = ("launches", "matrix_loads", "load_wavefronts", "multiplies", "warp_time", "launch_time")
 
 
 class HostDevice:
-    index = 0
+    index, is_captured, free_bytes = 0, False, math.inf
+    flag = np.zeros(1, np.uint8)
 
     def __init__(self):
         self.largest_buffer = 0
@@ -28,9 +30,14 @@ class HostDevice:
         return contextlib.nullcontext(0)
 
     def is_capturing(self):
-        return False
+        return self.is_captured
+
+    def overflow_flag(self):
+        return self.flag
 
     def empty(self, size):
+        if size > self.free_bytes:
+            raise MemoryError
         self.largest_buffer = max(self.largest_buffer, size)
         return np.full(size, 0xFF, np.uint8)  # NaN
 
@@ -78,6 +85,15 @@ class Worker:
         result = getattr(self.engines[engine], method)(*images, *arguments)
         return result, [image.memory for image in images[1:]]
 
+    def edge_scores(self, image, patch, operator):
+        image = SentImage(*image)
+        return score_patches(self.native, self.device, image.native(), patch, operator)
+
+    def set_device(self, name, value):
+        before = getattr(HostDevice, name)
+        setattr(HostDevice, name, value)
+        return before
+
     def reverse_warps(self, reverse):
         self.controls.emulator_reverse_warps(reverse)
 
@@ -101,7 +117,7 @@ def serve(library):
         method, arguments = pickle.load(sys.stdin.buffer)
         try:
             reply = getattr(worker, method)(*arguments)
-        except (ValueError, RuntimeError) as error:
+        except (ValueError, RuntimeError, MemoryError) as error:
             reply = error
         pickle.dump(reply, sys.stdout.buffer)
         sys.stdout.buffer.flush()

@@ -3,6 +3,7 @@
 import importlib.metadata
 import subprocess
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import gpu_kernels
 import numpy as np
@@ -54,9 +55,9 @@ def test_the_emulators_fragments_are_those_of_cute(tmp_path):
         cutlass = importlib.metadata.distribution("nvidia-cutlass")
     except importlib.metadata.PackageNotFoundError:
         pytest.skip("needs the nvidia-cutlass wheel")
-    folders = cutlass.locate_file("cutlass_library/source/include"), ROOT / "csrc"
+    folders = cutlass.locate_file("cutlass_library/source/include"), ROOT / "python_tests/cuda"
     options = ["-std=c++17", "-w", "-cudart=none", *(f"-I{folder}" for folder in folders)]
-    source = ROOT / "csrc/emulator/check_fragments.cpp"
+    source = ROOT / "python_tests/cuda/emulator/check_fragments.cpp"
     subprocess.run([tool("nvcc"), *options, source, "-o", tmp_path / "check"], check=True)
     assert subprocess.run([tmp_path / "check"]).returncode == 0
 
@@ -64,7 +65,7 @@ def test_the_emulators_fragments_are_those_of_cute(tmp_path):
 @pytest.mark.parametrize(
     ("built", "torch_has_cuda", "devices", "cure"),
     [
-        (False, True, 1, "put nvcc on PATH"),
+        (False, True, 1, "built without its CUDA engine"),
         (True, False, 0, "install a CUDA build of torch"),
         (True, True, 0, "nvidia-smi"),
         (True, True, 2, "choose cuda:0 to cuda:1"),
@@ -79,6 +80,15 @@ def test_missing_cuda_is_an_error_with_its_cure(monkeypatch, built, torch_has_cu
         Upscaler(random_model(), device="cuda:256")(np.zeros((2, 2), np.uint8))
 
 
-def test_an_engine_that_was_not_built_says_so(monkeypatch):
+@pytest.mark.parametrize("platform", ["linux", "win32"])
+def test_an_engine_that_was_not_built_says_why(monkeypatch, tmp_path, platform):
     monkeypatch.setattr(cuda_engine, "_built", lambda: None)
-    assert cuda_engine.describe_cuda().startswith("not built")
+    monkeypatch.setattr(cuda_engine, "_BUILD_NOTE", tmp_path / "note.txt")
+    monkeypatch.setattr(cuda_engine, "sys", SimpleNamespace(platform=platform))
+    assert cuda_engine.describe_cuda().startswith("not built: the build gave no reason")
+    (tmp_path / "note.txt").write_text("nvcc 11.8 is older\nthan 12\n")
+    described = cuda_engine.describe_cuda()
+    assert described.startswith("not built: nvcc 11.8 is older than 12")
+    assert ("put nvcc on PATH" in described) == (platform == "linux")
+    with pytest.raises(RuntimeError, match=r"nvcc 11\.8 is older"):
+        cuda_engine.require_cuda("cuda", native=True)

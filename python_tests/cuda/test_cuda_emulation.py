@@ -141,14 +141,3 @@ def test_matrix_loads_are_few_and_nearly_free_of_bank_conflicts(emulator, ceilin
     counters = counted(emulator, model, patchy_image(16, 32), OneBranch(1), ceilings)
     assert counters["load_wavefronts"] <= most * counters["matrix_loads"]
     assert counters["multiplies"] > 1.8 * counters["matrix_loads"]
-
-
-def test_scratch_does_not_grow_with_the_image(emulator):
-    def backbone(net, width, scale):
-        net.conv(net.conv(net.image, width, 1), 3, 1, upscale=scale)
-
-    model, limit = random_model(build_graph(backbone, [8], 2, "tiny")), 300_000
-    large = patchy_image(150, 130)
-    layers = counted(emulator, model, large, OneBranch(1), LAYERS | {"scratch_bytes": limit})
-    assert limit / 2 < layers["largest_buffer"] <= limit
-    assert counted(emulator, model, large, OneBranch(1))["largest_buffer"] <= 128

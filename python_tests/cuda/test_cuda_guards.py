@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cuda_targets import EmulatorStopped, both_paths, reference, run
+from cuda_targets import both_paths, floats, reference, run
 from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler
@@ -61,11 +61,48 @@ def test_an_overflow_that_no_pixel_depends_on_is_no_error(target, ceilings):
 
 
 @both_paths
-def test_an_overflow_that_the_host_does_not_wait_for_stops_the_device(emulator, ceilings):
-    model = amplifier(1.2, 1e7)
-    engine = emulator.checked_engine(model, ceilings)
-    with pytest.raises(EmulatorStopped, match="beyond the range of fp16"):
-        run(engine, model, dark(bright_column=2, level=1.4), OneBranch(1), "cpu")
+def test_an_overflow_that_the_host_does_not_wait_for_fails_the_next_call_once(target, ceilings):
+    model = amplifier(1.2, 1e7)  # no picture in [0, 1] drives it, so no call waits
+    engine = target.checked_engine(model, ceilings)
+    run(engine, model, dark(bright_column=2, level=1.4), OneBranch(1), target.device)
+    with pytest.raises(ValueError, match=r"an earlier result .* passed 65504"):
+        run(engine, model, dark(), OneBranch(1), target.device)
+    for _ in range(2):
+        result = run(engine, model, dark(), OneBranch(1), target.device)
+        assert largest_difference(result, reference(model, dark(), OneBranch(1))) < 1e-3
+
+
+def test_a_capture_neither_waits_nor_raises_and_its_overflow_is_reported_later(emulator):
+    model = amplifier(0.98, 1e7)
+    engine = emulator.checked_engine(model)
+    emulator.ask("take_counters")
+    with emulator.device_with("is_captured", True):
+        for _ in range(2):
+            run(engine, model, dark(bright_column=2), OneBranch(1), "cpu")
+    assert emulator.ask("take_counters")["transfers"] == 0
+    with pytest.raises(ValueError, match="an earlier result"):
+        run(engine, model, dark(), OneBranch(1), "cpu")
+
+
+@both_paths
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("fold", [1, 2])
+def test_unchecked_pixels_are_clamped(target, fold, dtype, ceilings):
+    def backbone(net, width, scale):
+        net.skip = "bicubic"
+        x = net.conv(net.unshuffle(net.image, fold), width, 3, "leaky")
+        net.conv(x, 3, upscale=scale * fold)
+
+    model = random_model(build_graph(backbone, [4], 2, "small"))
+    wild, clamped = floats(6, 8).astype(dtype), floats(6, 8).astype(dtype)
+    wild[2, 1:6, 1], clamped[2, 1:6, 1] = (
+        (np.inf, -np.inf, np.nan, 6e4, 1.4),
+        (1.5, -0.5, -0.5, 1.5, 1.4),
+    )
+    engine = target.engine(model, ceilings)
+    for route in map(OneBranch, (0, 1)):
+        result = run(engine, model, wild, route, target.device)
+        assert largest_difference(result, reference(model, clamped, route)) < 3e-3
 
 
 def test_a_model_that_overflows_on_the_probe_is_refused(target):

@@ -13,6 +13,7 @@ from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler
 from armcuda.engines.engine import ByPatch, OneBranch
+from armcuda.engines.torch_engine import edge_scores
 from armcuda.images.views import Image
 from armcuda.models.tables import OPERATORS, SCORE_UNIT
 from armcuda.networks.builder import build_graph
@@ -103,18 +104,16 @@ def test_scores_equal_opencvs(target, operator, patch, size):
     pixels = patchy_image(*size, patch)
     expected = np.floor(opencv_scores(pixels, patch, operator) * SCORE_UNIT + 1e-6).tolist()
     image = Image(torch.from_numpy(pixels).to(target.device))
-    assert target.engine(small_model(2)).edge_scores(image, patch, operator).tolist() == expected
+    assert target.edge_scores(image, patch, operator).tolist() == expected
 
 
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 @pytest.mark.parametrize("channels", [1, 3])
-def test_every_type_gets_the_plan_that_torch_makes(target, dtype, channels):
-    model = small_model(2, (2, 3, 4), patch=8)
-    pixels = as_type(patchy_image(20, 45, 8, channels), dtype)
-    expected = Upscaler(model, backend="torch", channels="bgr").plan(pixels, math.inf)
-    plan = target.upscaler(model, channels="bgr").plan(pixels.to(target.device), math.inf)
-    assert len(np.unique(expected.branches)) > 2
-    assert np.array_equal(plan.branches, expected.branches)
+def test_every_type_gets_the_scores_of_the_cpu(target, dtype, channels):
+    pixels = as_type(patchy_image(20, 45, 8, channels), dtype).permute(1, 2, 0)
+    scores = target.edge_scores(Image(pixels.to(target.device), bgr=True), 8, "laplacian")
+    assert len(np.unique(scores)) > 10
+    assert np.array_equal(scores, edge_scores(Image(pixels, bgr=True), 8, "laplacian"))
 
 
 @pytest.mark.parametrize("ceilings", [{}, LAYERS], ids=["rolling", "layers"])

@@ -5,7 +5,17 @@ from math import gcd
 
 import numpy as np
 import pytest
-from cuda_targets import KIB, LAYERS, SM_75, SM_86, both_paths, floats, reference, run
+from cuda_targets import (
+    KIB,
+    LAYERS,
+    SM_75,
+    SM_86,
+    SMALLEST_WINDOWS,
+    both_paths,
+    floats,
+    reference,
+    run,
+)
 from random_graphs import random_graph
 from skimage import data
 from support import largest_difference, patchy_image, psnr, random_model
@@ -131,7 +141,7 @@ def test_a_pixel_does_not_depend_on_how_the_work_is_cut(target, backbone):
     whole = target.upscale(model, pixels, OneBranch(1))
     assert np.array_equal(target.upscale(model, pixels, OneBranch(1), {"processors": 1}), whole)
     one_window = target.upscale(model, pixels, OneBranch(1), LAYERS)
-    many_windows = target.upscale(model, pixels, OneBranch(1), LAYERS | {"scratch_bytes": 0})
+    many_windows = target.upscale(model, pixels, OneBranch(1), LAYERS | SMALLEST_WINDOWS)
     assert np.array_equal(many_windows, one_window)
 
 
@@ -142,7 +152,7 @@ def test_windows_of_a_mixed_plan_with_a_shuffle_in_the_middle(target):
 
     model = random_model(build_graph(backbone, [3, 5], 4, "middle"), patch=24)
     branches = np.array([[2, 1, 0], [0, 2, 2]], np.uint8)
-    assert_agrees(target, model, floats(40, 52), ByPatch(branches), {"scratch_bytes": 0})
+    assert_agrees(target, model, floats(40, 52), ByPatch(branches), SMALLEST_WINDOWS)
 
 
 def test_short_context_changes_only_pixels_near_a_border(target):

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from community import compact, esrgan
-from cuda_targets import LAYERS, SM_86, both_paths, floats, reference, run
+from cuda_targets import LAYERS, SM_86, SMALLEST_WINDOWS, both_paths, floats, reference, run
 from random_graphs import random_operations
 from support import largest_difference, patchy_image, psnr, random_model
 
@@ -85,7 +85,7 @@ def test_borders_of_inner_values_across_windows(target, mode, fold):
 
     model, size = model_of(backbone, [3, 9], 2, patch=8 * fold), (5 * fold + 1, 43 * fold - 1)
     route = ByPatch(np.array([[2, 0, 1, 2, 2, 1]], np.uint8))
-    assert_agrees(target, model, floats(*size), route, {"scratch_bytes": 0})
+    assert_agrees(target, model, floats(*size), route, SMALLEST_WINDOWS)
 
 
 @both_paths

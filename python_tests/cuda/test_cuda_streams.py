@@ -74,6 +74,17 @@ def test_a_captured_graph_routes_each_new_frame(gpu, backbone, dial, floats):
         assert torch.equal(out, expected)
 
 
+def test_an_infinite_pixel_in_a_captured_graph_leaves_cuda_usable(gpu):
+    up, source = Upscaler(random_model()), frame(0, gpu.device) / 255
+    graph = torch.cuda.CUDAGraph()
+    up(source)
+    with torch.cuda.graph(graph):
+        out = up(source)
+    source[:, 5, 5] = math.inf
+    graph.replay()
+    assert torch.equal(out, up(source.clamp(max=1.5)))
+
+
 @pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 def test_a_budget_cannot_be_captured(gpu):
     up, source = Upscaler(random_model()), frame(0, gpu.device)

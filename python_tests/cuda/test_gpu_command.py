@@ -85,7 +85,7 @@ def test_parity_needs_no_files_from_beyond_the_checkout(monkeypatch, tmp_path):
     step = command.check_parity(tmp_path / "no checkpoints", tmp_path)
     assert (step.failure, step.output.count("Left out")) == (None, 1)
     assert "real_community_models" in step.output
-    assert not re.search("the_authors|emulator|stops_the_device", step.output)
+    assert not re.search("the_authors|emulator", step.output)
 
 
 def test_a_parity_test_that_skips_is_a_failure():

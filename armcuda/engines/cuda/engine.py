@@ -2,36 +2,51 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.engines.cuda.kernels import Kernels, Limits
+from armcuda import _cpu
+from armcuda.engines.cuda.kernels import Bytes, Kernels, Limits, require_unset, score_patches
 from armcuda.engines.cuda.probe import verify
 from armcuda.images.views import Image
 from armcuda.models.model import Model
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
 OLDEST_CAPABILITY = (7, 5)
 _REBUILD = "install the CUDA toolkit (12 or later), put nvcc on PATH, and reinstall armcuda"
+_BUILD_NOTE = Path(_cpu.__file__).with_name("_no_cuda.txt")
 
 
+@cache
 def _built() -> ModuleType | None:
     return import_module("armcuda._cuda") if find_spec("armcuda._cuda") else None
+
+
+def _why_not_built() -> str:
+    """The build's own reason, and the cure on a system that has one."""
+    reason = "the build gave no reason"
+    with suppress(OSError):
+        reason = " ".join(_BUILD_NOTE.read_text("utf-8", "replace").split())
+    return f"{reason} ({_REBUILD})" if sys.platform == "linux" else reason
 
 
 def describe_cuda() -> str:
     native = _built()
     if native is None:
-        return f"not built ({_REBUILD})"
+        return f"not built: {_why_not_built()}"
     try:
         devices = ", ".join(native.device_names()) or "no device"
     except RuntimeError as error:
@@ -42,7 +57,8 @@ def describe_cuda() -> str:
 def require_cuda(device: str, native: bool) -> None:
     if native and _built() is None:
         raise RuntimeError(
-            f'armcuda was built without its CUDA engine: {_REBUILD}, or use device="cpu"'
+            f"armcuda was built without its CUDA engine: {_why_not_built()}. "
+            'Without it, use backend="torch" or device="cpu"'
         )
     import torch
 
@@ -87,14 +103,20 @@ class TorchDevice:
     def empty(self, size: int) -> Tensor:
         # torch reuses freed memory only for later work of the same stream, so the caller may drop
         # this as soon as the kernels are queued.
-        return self._torch.empty(size, dtype=self._torch.uint8, device=self._device)
+        try:
+            return self._torch.empty(size, dtype=self._torch.uint8, device=self._device)
+        except self._torch.OutOfMemoryError as error:
+            raise MemoryError(f"{self._device} has run out of memory: {error}") from None
 
-    def upload(self, data: NDArray[np.uint8]) -> Tensor:
+    def overflow_flag(self) -> Bytes:
+        return _overflow_flag()
+
+    def upload(self, data: Bytes) -> Tensor:
         self._refuse_capture()
         # This waits for the copy, so that any stream may read the result.
         return self._torch.tensor(data, device=self._device)
 
-    def download(self, buffer: Tensor) -> NDArray[np.uint8]:
+    def download(self, buffer: Tensor) -> Bytes:
         self._refuse_capture()
         return buffer.cpu().numpy()
 
@@ -129,10 +151,29 @@ class CudaEngine(Kernels):
         )
         verify(self, torch.cuda.get_device_name(device))
 
-    def value_range(self, image: Image) -> tuple[float, float]:
-        import torch
 
-        if self._device.is_capturing():
-            return 0.0, 1.0
-        lowest, highest = torch.stack(tuple(image.pixels.detach().aminmax())).tolist()
-        return lowest, highest
+def runs_on(device: torch.device) -> bool:
+    """Whether our kernels can read a tensor there. ROCm's devices are also called "cuda"."""
+    import torch
+
+    is_nvidia = _built() is not None and torch.version.cuda is not None
+    return is_nvidia and torch.cuda.get_device_capability(device) >= OLDEST_CAPABILITY
+
+
+def edge_scores(image: Image, patch: int, operator: str) -> NDArray[np.int32]:
+    """Scores a CUDA tensor where it is, and waits for the result."""
+    native, device = import_module("armcuda._cuda"), TorchDevice(str(image.pixels.device))
+    return score_patches(native, device, image.native(), patch, operator)
+
+
+def check_overflow() -> None:
+    """For a caller that has waited for a result, and so can refuse one that overflowed."""
+    require_unset(_overflow_flag())
+
+
+@cache
+def _overflow_flag() -> Bytes:
+    """One for the process, as queued kernels and captured graphs may outlive their engine."""
+    import torch
+
+    return torch.zeros(1, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()

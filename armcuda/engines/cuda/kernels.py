@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
@@ -18,6 +20,11 @@ from armcuda.models.tables import OPERATORS
 Buffer = Any  # bytes on a device
 Bytes = NDArray[np.uint8]
 LARGEST_HALF = 65504
+MOST_SCRATCH_BYTES = 2**31
+_LIMIT_AND_CURE = (
+    f"{LARGEST_HALF}, the limit of the CUDA engine's fp16: "
+    'run the model on the CPU, or with backend="torch"'
+)
 
 
 class Limits(NamedTuple):
@@ -26,7 +33,12 @@ class Limits(NamedTuple):
     processors: int
     block_shared_bytes: int
     processor_shared_bytes: int
-    scratch_bytes: int
+    memory_bytes: int
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The most that a call asks for. It takes less where so much is not free."""
+        return min(self.memory_bytes // 4, MOST_SCRATCH_BYTES)
 
 
 class Device(Protocol):
@@ -35,8 +47,13 @@ class Device(Protocol):
     def queue(self, *kept: Buffer) -> AbstractContextManager[int]:
         """Selects the device and gives its current stream, whose work `kept` will outlive."""
 
+    def empty(self, size: int) -> Buffer:
+        """Raises `MemoryError` if so much is not free."""
+
+    def overflow_flag(self) -> Bytes:
+        """A byte of host memory that kernels can write, and that is never freed."""
+
     def is_capturing(self) -> bool: ...
-    def empty(self, size: int) -> Buffer: ...
     def upload(self, data: Bytes) -> Buffer: ...
     def download(self, buffer: Buffer) -> Bytes: ...
     def address(self, buffer: Buffer) -> int: ...
@@ -70,8 +87,8 @@ class Kernels:
         strength: float = 1.0,
     ) -> None:
         self.model, self.strength, self._native, self._device = model, strength, native, device
-        # Whether each call waits to see if a value overflowed. If not, that fails on the device.
-        self.watches_range = True
+        # Whether each call waits to see if a value overflowed. If not, a later call reports it.
+        self.waits_for_overflow = True
         with device.queue():
             native.prepare(device.index)
             self.limits = limits or Limits(*native.limits(device.index))
@@ -85,13 +102,16 @@ class Kernels:
                 for channels, engine in self._engines.items()
             }
             self._unread_peak = device.upload(np.zeros(4, np.uint8))
+        self._overflow_flag, self._scratch_limit = device.overflow_flag(), self.limits.scratch_bytes
 
     def describe(self, branch: int) -> dict[str, int | str]:
         """Which kernels run a learned branch on the model's own kind of image, in what shape."""
         return dict(self._engines[self.model.graph.channels].describe(branch))
 
-    def edge_scores(self, image: Image, patch: int, operator: str) -> NDArray[np.int32]:
-        return self._scores(image.native(), patch, operator)
+    def window_sizes(self, branch: int, height: int, width: int) -> list[tuple[int, int]]:
+        """Of the layer kernels' body and tail, for such an image. The rolling kernel has none."""
+        engine = self._engines[self.model.graph.channels]
+        return list(engine.window_sizes(branch, height, width, self._scratch_limit))
 
     def upscale(self, image: Image, out: Image, route: Route) -> None:
         self.convolve(image, out, self.route(image, route))
@@ -120,16 +140,21 @@ class Kernels:
 
     def convolve(self, image: Image, out: Image, routing: Routing) -> None:
         """The second half of `upscale`, for a routing of an image of this size."""
-        if self.watches_range and not self._device.is_capturing():
-            require_half_range(self._watched(image.native(), out.native(), routing))
+        capturing = self._device.is_capturing()
+        if not capturing:
+            require_unset(self._overflow_flag)
+        if self.waits_for_overflow and not capturing:
+            require_half_range(self._peak_of_launch(image.native(), out.native(), routing))
         else:
             self._launch(image.native(), out.native(), routing)
 
     def count_multiply_adds(self, image: Image, out: Image, route: Route) -> int:
         """Upscales, and reports the direct-form work on every pixel computed, context included."""
-        tally, routing = self._device.upload(np.zeros(8, np.uint8)), self.route(image, route)
-        self._launch(image.native(), out.native(), routing, tally=self._device.address(tally))
-        return int(self._device.download(tally).view(np.uint64)[0])
+        work_counter, routing = self._device.upload(np.zeros(8, np.uint8)), self.route(image, route)
+        self._launch(
+            image.native(), out.native(), routing, work_counter=self._device.address(work_counter)
+        )
+        return int(self._device.download(work_counter).view(np.uint64)[0])
 
     def try_picture(self, picture: Bytes, branch: int, operator: str) -> Trial:
         """Runs one branch on an `(H, W, C)` array, through the kernels that a mixed plan takes."""
@@ -142,20 +167,13 @@ class Kernels:
         )
         rows, columns = patch_grid(Image(picture).shape, model.patch)
         grid = device.upload(np.full(rows * columns, branch, np.uint8))
-        peak = self._watched(source, target, Routing(grid, set(range(model.graph.branches))))
+        peak = self._peak_of_launch(source, target, Routing(grid, set(range(model.graph.branches))))
         result = device.download(buffers[1]).reshape(arrays[1].shape)
-        return Trial(result, self._scores(source, model.patch, operator), peak)
+        return Trial(
+            result, score_patches(self._native, device, source, model.patch, operator), peak
+        )
 
-    def _scores(self, image: NativeImage, patch: int, operator: str) -> NDArray[np.int32]:
-        device, (height, width, _) = self._device, image[2]
-        rows, columns = patch_grid((height, width), patch)
-        with device.queue() as stream:
-            scores = device.empty(rows * columns * np.dtype(np.int32).itemsize)
-            arguments = image, patch, OPERATORS.index(operator)
-            self._native.score(*arguments, device.address(scores), device.index, stream)
-            return device.download(scores).view(np.int32).reshape(rows, columns)
-
-    def _watched(self, source: NativeImage, target: NativeImage, routing: Routing) -> float:
+    def _peak_of_launch(self, source: NativeImage, target: NativeImage, routing: Routing) -> float:
         """Waits for the result, and gives its `Trial.peak`."""
         peak = self._device.upload(np.zeros(4, np.uint8))
         self._launch(source, target, routing, peak=peak)
@@ -166,10 +184,10 @@ class Kernels:
         source: NativeImage,
         target: NativeImage,
         routing: Routing,
-        tally: int = 0,
+        work_counter: int = 0,
         peak: Buffer | None = None,
     ) -> None:
-        """Without a `peak` for the caller to read, an overflow fails an assertion."""
+        """Without a `peak` for the caller to read, an overflow sets the flag."""
         if not routing.used:
             return
         device, (_, _, channels) = self._device, source[2]
@@ -177,16 +195,52 @@ class Kernels:
         engine, constants = self._engines[channels], self._constants[channels]
         branches = 0 if routing.branches is None else device.address(routing.branches)
         grid = self.model.patch, branches, routing.used
-        asserts_range, peak = peak is None, self._unread_peak if peak is None else peak
+        flag = self._overflow_flag.ctypes.data if peak is None else 0
+        peak = self._unread_peak if peak is None else peak
         with device.queue(constants, peak) as stream:
-            scratch = device.empty(engine.scratch_bytes(source, *grid))
-            memory = device.address(constants), device.address(scratch), tally, device.address(peak)
-            engine.upscale(source, target, *grid, *memory, asserts_range, device.index, stream)
+            scratch, limit = self._scratch(partial(engine.scratch_bytes, source, *grid))
+            memory = device.address(constants), device.address(scratch), work_counter
+            overflow = device.address(peak), flag
+            engine.upscale(source, target, *grid, limit, *memory, *overflow, device.index, stream)
+
+    def _scratch(self, bytes_within: Callable[[int], int]) -> tuple[Buffer, int]:
+        """A buffer and the limit that it was planned for, which halves until the buffer is free."""
+        limit = self._scratch_limit
+        while True:
+            size = bytes_within(limit)
+            try:
+                scratch = self._device.empty(size)
+            except MemoryError:
+                if size <= bytes_within(0):
+                    raise
+                limit = size // 2
+            else:
+                # Later calls start from here, as each failure makes torch empty its cache.
+                self._scratch_limit = limit
+                return scratch, limit
+
+
+def score_patches(
+    native: ModuleType, device: Device, image: NativeImage, patch: int, operator: str
+) -> NDArray[np.int32]:
+    height, width, _ = image[2]
+    rows, columns = patch_grid((height, width), patch)
+    with device.queue() as stream:
+        scores = device.empty(rows * columns * np.dtype(np.int32).itemsize)
+        arguments = image, patch, OPERATORS.index(operator)
+        native.score(*arguments, device.address(scores), device.index, stream)
+        return device.download(scores).view(np.int32).reshape(rows, columns)
 
 
 def require_half_range(peak: float) -> None:
     if peak > LARGEST_HALF:
+        raise ValueError(f"this model's values pass {_LIMIT_AND_CURE}")
+
+
+def require_unset(overflow_flag: Bytes) -> None:
+    """Reports, once, an overflow in work that has finished. It never waits."""
+    if overflow_flag[0]:
+        overflow_flag[0] = 0
         raise ValueError(
-            f"this model's values pass {LARGEST_HALF}, the limit of the CUDA engine's fp16: "
-            'run it on the CPU, or with backend="torch"'
+            f"an earlier result from CUDA is wrong, as its model's values passed {_LIMIT_AND_CURE}"
         )

@@ -16,8 +16,8 @@ _OPERATOR = "laplacian"
 
 
 def verify(kernels: Kernels, device_name: str) -> None:
-    """Raises unless every branch agrees with the CPU engine, and sets `kernels.watches_range`."""
-    model, watches = kernels.model, False
+    """Raises unless every branch agrees with the CPU engine, and sets `kernels.waits_for_overflow`."""
+    model, waits = kernels.model, False
     cpu = CpuEngine(model, strength=kernels.strength, precision="fp32")
     for channels in {3, model.graph.channels}:
         picture = probe_picture()[:, :, :channels]
@@ -33,12 +33,14 @@ def verify(kernels: Kernels, device_name: str) -> None:
                 raise _disagreement(device_name, fault)
             if not np.array_equal(trial.scores, scores):
                 raise _disagreement(device_name, "the edge scores differ")
-            harsh = kernels.try_picture(_harsh_picture()[:, :, :channels], branch, _OPERATOR)
-            watches = watches or max(trial.peak, harsh.peak) > 0
-    kernels.watches_range = watches
+            contrast = kernels.try_picture(
+                _high_contrast_picture()[:, :, :channels], branch, _OPERATOR
+            )
+            waits = waits or max(trial.peak, contrast.peak) > 0
+    kernels.waits_for_overflow = waits
 
 
-def _harsh_picture() -> Bytes:
+def _high_contrast_picture() -> Bytes:
     """Squares of black, white and pure colours, in four sizes, to drive the values up."""
     half, rng = PROBE_SIDE // 2, np.random.default_rng(0)
     quarters = [

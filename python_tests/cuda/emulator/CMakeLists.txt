@@ -10,7 +10,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 CONFIG REQUIRED)
 
-set(csrc ${CMAKE_CURRENT_SOURCE_DIR}/..)
+set(csrc ${CMAKE_CURRENT_SOURCE_DIR}/../../../csrc CACHE PATH "The sources, or a copy to mutate")
 file(GLOB kernels CONFIGURE_DEPENDS ${csrc}/cuda/*.cu)
 list(FILTER kernels EXCLUDE REGEX "/device[.]cu$")
 file(GLOB planning CONFIGURE_DEPENDS ${csrc}/cuda/*.cpp)
@@ -18,7 +18,7 @@ set(machine machine.cpp instructions.cpp device.cpp)
 
 pybind11_add_module(_cuda NO_EXTRAS ${csrc}/bindings/cuda.cpp ${kernels} ${planning} ${machine})
 # This folder comes first, so that its cuda/ptx.h and cuda/launch.h hide the real ones.
-target_include_directories(_cuda PRIVATE . ${csrc})
+target_include_directories(_cuda PRIVATE . .. ${csrc})
 target_compile_definitions(_cuda PRIVATE "ARMCUDA_ARCHITECTURES=\"emulated\"")
 target_compile_options(_cuda PRIVATE -Wall -Wextra -Werror -Wno-unknown-pragmas -ffp-contract=off
                                      -fno-strict-aliasing -U_FORTIFY_SOURCE)

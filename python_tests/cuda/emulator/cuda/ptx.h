@@ -43,9 +43,7 @@ void wait_for_copies(const char* file = __builtin_FILE(), int line = __builtin_L
   emulator::wait_for_copies(kPending, {file, line});
 }
 
-inline void forget(int&) {}
-
-inline void stop_device(const char* complaint) { emulator::fail(complaint); }
+inline void optimization_barrier(int&) {}
 
 inline float power_of_two(float x) { return std::exp2(x); }
 

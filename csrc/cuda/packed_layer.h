@@ -30,19 +30,19 @@ ARMCUDA_INLINE constexpr int slice_fragments(int steps, int rows, int tiles) {
   return steps * step_fragments(rows, tiles) + step_fragments(kOutputTerms, tiles);
 }
 
-// Every activation is one of these three curves, plus an offset.
-enum class Curve : uint8_t {
+// Every activation is one of these three forms, plus an offset.
+enum class ActivationForm : uint8_t {
   kLeaky,     // x < 0 ? slope * x : x
-  kClip,      // x, kept from `first` to `second`
+  kClip,      // x, clamped between `first` and `second`
   kLogistic,  // (first + slope * x) / (1 + 2 ^ (second * x))
 };
 
-struct Filter {
+struct PackedLayer {
   int stream;  // the byte offset of the slices' fragments in the engine's constants
   int slices;  // a warp takes one slice of the outputs
   int steps;
   uint8_t tiles, step_rows;
-  Curve curve;
+  ActivationForm form;
   float first, second;
   int multiply_adds;  // for a pixel, in the direct form
 };
