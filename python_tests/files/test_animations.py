@@ -41,7 +41,10 @@ def plays(path):
     if path.suffix == ".avif":
         data = path.read_bytes()
         track, edits = data.index(b"tkhd") + 4, data.index(b"elst") + 4
-        whole, once = (struct.unpack_from(">Q", data, at)[0] for at in (track + 28, edits + 8))
+        whole = struct.unpack_from(
+            *((">Q", data, track + 28) if data[track] else (">I", data, track + 20))
+        )[0]
+        once = struct.unpack_from(">Q" if data[edits] else ">I", data, edits + 8)[0]
         return 0 if whole == 2**64 - 1 else whole // once if data[edits + 3] else 1
     loop = Image.open(path).info.get("loop")
     # A GIF counts repeats, and the other formats count plays.

@@ -19,6 +19,7 @@ from PIL import Image
 from support import largest_difference
 
 from armcuda import upscale, upscale_file
+from armcuda.images.size import Size
 
 SUFFIXES = ["png", "jpg", "webp", "tif", "bmp", "gif", "avif"]
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no room")
@@ -255,13 +256,13 @@ def test_png_code_points_become_the_profile_that_they_stand_for(tmp_path):
 @pytest.mark.parametrize("bits", [8, 10, 12])
 def test_avif_keeps_its_depth_and_its_hdr_code_points(bits, tmp_path):
     from armcuda.files.pictures import avif
-    from armcuda.files.pictures.picture import Metadata, Page, Picture
+    from armcuda.files.pictures.picture import Encoding, Metadata, Page, Picture
 
     pixels = np.dstack([smooth_picture(), np.full((24, 36), 255, np.uint8)])
     stored = pixels if bits == 8 else pixels * np.uint16(257)
-    page = Page((36, 24), 3, True, bits, Metadata(cicp=(9, 16)))
+    page = Page(Size(36, 24), 3, True, bits, Metadata(cicp=(9, 16)))
     with (tmp_path / "in.avif").open("wb") as file:
-        avif.write(Picture([page], lambda: iter([stored])), file, 95)
+        avif.write(Picture([page], lambda: iter([stored])), file, Encoding(95))
     result = upscale_file(tmp_path / "in.avif", branch=0)
     assert pyvips.Image.new_from_file(result).get("bits-per-sample") == bits
     assert b"nclx\0\x09\0\x10" in result.read_bytes()

@@ -11,10 +11,13 @@ import numpy as np
 from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.DdsImagePlugin import DDSCAPS2, DdsImageFile
+from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
+from PIL.PpmImagePlugin import PpmImageFile
 from PIL.TgaImagePlugin import TgaImageFile
 
 from armcuda.files.pictures import pillow
-from armcuda.files.pictures.picture import Metadata, NotRead, Page, Picture, Resolution
+from armcuda.files.pictures.picture import Encoding, Metadata, NotRead, Page, Picture, Resolution
+from armcuda.images.size import Size
 
 _FILE_HEADER, _VERSION_5 = 14, 124  # sizes of a BMP's two headers
 _NO_ALPHA = "its header does not call the fourth channel alpha, so it is opaque"
@@ -53,10 +56,11 @@ def read_dds(data: bytes) -> Picture:
 
 
 def read_shallow(data: bytes) -> Picture:
-    return _picture(Image.open(io.BytesIO(data), formats=["PPM", "JPEG2000"]), Metadata())
+    plugin = PpmImageFile if data.startswith(b"P") else Jpeg2KImageFile
+    return _picture(plugin(io.BytesIO(data)), Metadata())
 
 
-def write_bmp(picture: Picture, file: BinaryIO, quality: int | None) -> None:
+def write_bmp(picture: Picture, file: BinaryIO, encoding: Encoding) -> None:
     page, (raster,) = picture.pages[0], picture.frames()
     stated = page.metadata.resolution or Resolution(96, 96)
     if not page.alpha:
@@ -76,5 +80,5 @@ def _picture(image: Image.Image, metadata: Metadata, opaque: bool = False) -> Pi
     deep, alpha = image.mode.startswith("I"), image.has_transparency_data and not opaque
     colours = 1 if deep or image.mode in ("1", "L", "LA") else 3
     mode = "I;16" if deep else ("L" if colours == 1 else "RGB") + "A" * alpha
-    page = Page(image.size, colours, alpha, 16 if deep else 8, metadata)
+    page = Page(Size(*image.size), colours, alpha, 16 if deep else 8, metadata)
     return Picture([page], lambda: iter([pillow.to_raster(image.convert(mode))]))

@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import io
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
-
-from PIL.ExifTags import IFD, Base
-from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
-from PIL.TiffTags import LONG, RATIONAL, SHORT
 
 from armcuda.files.pictures.picture import Metadata, Resolution
 from armcuda.images.size import Size
 
 PREFIX = b"Exif\0\0"
 INCH = 2
+SHORT, LONG, RATIONAL = 3, 4, 5
+WIDTH, HEIGHT, ORIENTATION, X_RESOLUTION, Y_RESOLUTION, RESOLUTION_UNIT = (
+    256,
+    257,
+    274,
+    282,
+    283,
+    296,
+)
+CAMERA, GPS, INTEROPERABILITY, PIXEL_WIDTH, PIXEL_HEIGHT = 34665, 34853, 40965, 40962, 40963
 Tags = dict[int, tuple[int, Any]]  # each tag's type and value; the value may be more Tags
 CLASSIC, BIG = b"II*\0\x08\0\0\0", b"II+\0\x08\0\0\0" + bytes(8)  # headers of TIFF and BigTIFF
-_CHILDREN = {None: (IFD.Exif, IFD.GPSInfo), IFD.Exif: (IFD.Interop,)}
+_CHILDREN = {None: (CAMERA, GPS), CAMERA: (INTEROPERABILITY,)}
 
 
 def metadata(icc: bytes | None, block: bytes | None, xmp: bytes | None) -> Metadata:
@@ -28,7 +35,7 @@ def metadata(icc: bytes | None, block: bytes | None, xmp: bytes | None) -> Metad
 
 
 def read_tags(file: IO[bytes], header: bytes, at: int, order: bytes, parent: Any = None) -> Tags:
-    directory = ImageFileDirectory_v2(header, order, parent)
+    directory = _pillow().ImageFileDirectory_v2(header, order, parent)
     file.seek(at)
     directory.load(file)
     tags: Tags = {}
@@ -43,7 +50,7 @@ def read_tags(file: IO[bytes], header: bytes, at: int, order: bytes, parent: Any
 
 def packed(tags: Tags, at: int, header: bytes = CLASSIC) -> bytes:
     """A directory, its values and its children, to be put at the offset `at`."""
-    directory, children = ImageFileDirectory_v2(header), b""
+    directory, children = _pillow().ImageFileDirectory_v2(header), b""
     for tag, (kind, value) in tags.items():
         directory.tagtype[tag] = kind
         directory[tag] = 0 if isinstance(value, dict) else value
@@ -59,7 +66,7 @@ def parse(block: bytes | None) -> Tags:
     """Empty for a block that cannot be read, which does not spoil the picture."""
     with suppress(SyntaxError, struct.error):
         if block:
-            first = ImageFileDirectory_v2(block[:8]).next
+            first = _pillow().ImageFileDirectory_v2(block[:8]).next
             return read_tags(io.BytesIO(block), CLASSIC, first, block[:2])
     return {}
 
@@ -68,22 +75,43 @@ def build(tags: Tags) -> bytes:
     return CLASSIC + packed(tags, len(CLASSIC))
 
 
+def shrunk(block: bytes, room: int) -> bytes:
+    """Without its thumbnail, and then without its largest values, until it fits."""
+    tags = parse(block)
+
+    def values(directory: Tags) -> Iterator[tuple[int, int, Tags]]:
+        for tag, (kind, value) in directory.items():
+            is_child = isinstance(value, dict)
+            yield from (
+                values(value)
+                if is_child
+                else [(len(packed({tag: (kind, value)}, 0)), tag, directory)]
+            )
+
+    excess = len(build(tags)) - room
+    for size, tag, directory in sorted(values(tags), key=lambda found: -found[0]):
+        if excess > 0:
+            del directory[tag]
+            excess -= size - 6  # less the count and the link of the directory that measured it
+    return build(tags)
+
+
 def orientation(tags: Tags) -> int:
-    found = _number(tags, Base.Orientation, 1)
+    found = _number(tags, ORIENTATION, 1)
     return int(found) if found in range(1, 9) else 1
 
 
 def resolution(tags: Tags) -> Resolution | None:
-    across, down = (_number(tags, tag, 0) for tag in (Base.XResolution, Base.YResolution))
-    unit = _number(tags, Base.ResolutionUnit, INCH)
+    across, down = (_number(tags, tag, 0) for tag in (X_RESOLUTION, Y_RESOLUTION))
+    unit = _number(tags, RESOLUTION_UNIT, INCH)
     return Resolution.stated(across, down, "inch" if unit == INCH else "cm" if unit == 3 else None)
 
 
 def resolution_tags(stated: Resolution) -> Tags:
     return {
-        Base.XResolution: (RATIONAL, IFDRational(*stated.ratios[0])),
-        Base.YResolution: (RATIONAL, IFDRational(*stated.ratios[1])),
-        Base.ResolutionUnit: (SHORT, INCH if stated.physical else 1),
+        X_RESOLUTION: (RATIONAL, _pillow().IFDRational(*stated.ratios[0])),
+        Y_RESOLUTION: (RATIONAL, _pillow().IFDRational(*stated.ratios[1])),
+        RESOLUTION_UNIT: (SHORT, INCH if stated.physical else 1),
     }
 
 
@@ -116,9 +144,9 @@ def for_result(block: bytes, size: Size, turned: bool, changed: Resolution | Non
 
     with suppress(struct.error):  # what lies outside the block is lost to every reader
         main = entries(4)
-        put(main.get(Base.Orientation), SHORT, 1)
-        put(main.get(Base.ImageWidth), LONG, size[0])
-        put(main.get(Base.ImageLength), LONG, size[1])
+        put(main.get(ORIENTATION), SHORT, 1)
+        put(main.get(WIDTH), LONG, size[0])
+        put(main.get(HEIGHT), LONG, size[1])
         for tag, (kind, value) in (resolution_tags(changed) if changed else {}).items():
             if kind == SHORT:
                 put(main.get(tag), kind, value)
@@ -126,9 +154,9 @@ def for_result(block: bytes, size: Size, turned: bool, changed: Resolution | Non
                 fraction = value.numerator, value.denominator
                 struct.pack_into(order + "II", edited, word(main[tag] + 6), *fraction)
         with suppress(KeyError, struct.error):
-            camera = entries(main[IFD.Exif] + 6)
-            put(camera.get(Base.ExifImageWidth), LONG, size[0])
-            put(camera.get(Base.ExifImageHeight), LONG, size[1])
+            camera = entries(main[CAMERA] + 6)
+            put(camera.get(PIXEL_WIDTH), LONG, size[0])
+            put(camera.get(PIXEL_HEIGHT), LONG, size[1])
         if turned and word(main[-1]):  # the thumbnail would lie on its side
             struct.pack_into("4x", edited, main[-1])
             thumbnail = read_tags(io.BytesIO(block), CLASSIC, word(main[-1]), block[:2])
@@ -137,6 +165,13 @@ def for_result(block: bytes, size: Size, turned: bool, changed: Resolution | Non
                 span = slice(at, at + int(_number(thumbnail, length, 0, sum)))
                 edited[span] = bytes(len(block[span]))
     return bytes(edited)
+
+
+def _pillow() -> Any:
+    """A PNG without EXIF need not wait for Pillow's import."""
+    from PIL import TiffImagePlugin
+
+    return TiffImagePlugin
 
 
 def _number(tags: Tags, tag: int, default: float, choose: Any = min) -> float:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
+import io
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import BinaryIO
 
 import numpy as np
 import pyvips
 
-from armcuda.atomic import partial_file
 from armcuda.files.pictures import vips
-from armcuda.files.pictures.picture import Metadata, Picture, whole_delays
+from armcuda.files.pictures.picture import Encoding, Metadata, Picture, whole_delays
 
 # Dither hides the steps of a palette, but changes from frame to frame and does not compress.
 EFFORT = {"effort": 2, "dither": 0.5}
@@ -35,18 +35,22 @@ def read(data: bytes) -> Picture:
     return vips.read_frames("gif", data, False, Metadata(comments=tuple(comments)))
 
 
-def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
+def write(picture: Picture, file: BinaryIO, encoding: Encoding) -> None:
     page, animation = picture.pages[0], picture.animation
     (width, height), bands = page.size, page.colours + page.alpha
-    with ExitStack() as cleanup:
-        # libvips takes an animation as one tall picture, which need not fit in memory.
-        if hasattr(file, "name"):
-            spool = cleanup.enter_context(partial_file(Path(file.name), Path(file.name)))
-            with spool.open("wb") as waiting:
-                waiting.writelines(np.ascontiguousarray(frame).data for frame in picture.frames())
-            tall = pyvips.Image.rawload(bytes(spool), width, height * len(picture.pages), bands)
-        else:
-            tall = vips.from_raster(np.concatenate(list(picture.frames())))
+    # libvips takes an animation as one tall picture, which need not fit in memory.
+    on_disk = animation and hasattr(file, "name")
+    with (
+        TemporaryFile(prefix=".armcuda-", dir=Path(file.name).parent)
+        if on_disk
+        else io.BytesIO() as spool
+    ):
+        spool.writelines(np.ascontiguousarray(frame).data for frame in picture.frames())
+        spool.flush()
+        rows = spool.getvalue() if isinstance(spool, io.BytesIO) else np.memmap(spool, mode="r")
+        tall = pyvips.Image.new_from_memory(
+            rows, width, height * len(picture.pages), bands, "uchar"
+        )
         tall = tall.copy(interpretation="b-w" if page.colours == 1 else "srgb")
         vips.with_fields(tall, page_height=height, loop=animation.plays if animation else 1)
         if animation:

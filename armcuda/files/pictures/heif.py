@@ -1,4 +1,8 @@
-"""Reading HEIC and AVIF, which share a container."""
+"""Reading HEIC and AVIF, which share a container.
+
+libavif (in Pillow) decodes AVIF as browsers do, but only to 8 bits and without its crop. The rest
+goes to libheif: pi-heif's has the HEVC decoder, and libvips's the AV1 one.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pi_heif
@@ -17,11 +21,22 @@ from PIL.AvifImagePlugin import AvifImageFile
 from armcuda.files.pictures import exif, pillow, vips, xmp
 from armcuda.files.pictures.picture import Animation, Metadata, NotRead, Page, Picture, Raster
 from armcuda.files.pictures.profiles import unpremultiplied
+from armcuda.images.size import Size
 
 _UNSPECIFIED, _IDENTITY = 2, 0  # as numbered in ITU-T H.273; only the identity matrix is lossless
 _SRGB = {(primaries, transfer) for primaries in (1, 2) for transfer in (2, 13)}
-_CODE_POINTS = ("color_primaries", "transfer_characteristics", "matrix_coefficients")
+_FFMPEG_FULL_RANGE = 2
+_AV1_DEEP, _AV1_GREY = 0x40, 0x10  # flags in the third byte of its configuration
 _FOR_EVER = 2**32 - 1  # and up
+
+
+class _Colour(NamedTuple):
+    """With pi-heif's names."""
+
+    color_primaries: int
+    transfer_characteristics: int
+    matrix_coefficients: int
+    full_range_flag: int
 
 
 def read(data: bytes) -> Picture:
@@ -30,43 +45,74 @@ def read(data: bytes) -> Picture:
         return _read_animation(data, sequence)
     file = pi_heif.open_heif(data, convert_hdr_to_8bit=False)
     info, bits, is_av1 = file.info, file.info["bit_depth"], b"avif" in brands or b"avis" in brands
-    codes = [info.get("nclx_profile", {}).get(name, _UNSPECIFIED) for name in _CODE_POINTS]
-    if codes[1] == _UNSPECIFIED and (is_av1 or bits > 8 or not info.get("icc_profile")):
-        with _demuxer(data) as container:  # the coded picture's own header may know
-            codes = _codes_of(container)
+    colours, stated = 3 if "RGB" in file.mode else 1, info.get("nclx_profile", {})
+    colour = _Colour(*(stated.get(name, _UNSPECIFIED) for name in _Colour._fields))
+    is_plain = not is_av1 and bits == 8 and colours == 3 and info.get("icc_profile")
+    if colour.transfer_characteristics == _UNSPECIFIED and not is_plain:
+        coded = _coded_colour(data)
+        colour = coded._replace(full_range_flag=stated.get("full_range_flag", coded[3]))
+    # The container's own boxes turn the picture, and overrule EXIF.
+    page = Page(Size(*file.size), colours, file.has_alpha, bits, _metadata(info, colour))
 
     def frames() -> Iterator[Raster]:
-        if is_av1:  # pi-heif has no AV1 decoder, and libvips none for HEVC
+        shown = _from_libavif(data, page) if is_av1 and (bits == 8 or page.alpha) else None
+        if shown is not None and bits == 8:
+            yield shown
+            return
+        if is_av1:
             raster = vips.decode("heif", data, page=file.primary_index, unlimited=True)
         else:
             raster = np.atleast_3d(np.asarray(file))
-        if bits > 8:  # both only shift deep samples, which would leave opaque short of opaque
-            raster = raster | raster >> bits
-        raster = raster[:, :, [0, -1][: 1 + file.has_alpha]] if colours == 1 else raster
+        raster = _widened(raster, page, bool(colour.full_range_flag))
+        # libheif ignores the range of alpha, and the turn of one that lacks its own box for it.
+        if shown is not None and np.abs(raster[:, :, -1] / 257 - shown[:, :, -1]).max() > 2:
+            raster[:, :, -1] = shown[:, :, -1] * np.uint16(257)
         yield unpremultiplied(raster, colours) if file.premultiplied_alpha else raster
 
-    colours = 3 if "RGB" in file.mode else 1
     notes = xmp.attachment_notes(data)
     if len(file) > 1:
         notes.append(f"of its {len(file)} pictures, only the primary one is carried over")
-    # libheif turns the picture by the container's own boxes, which overrule EXIF.
-    page = Page(file.size, colours, file.has_alpha, bits, _metadata(info, codes))
-    return Picture([page], frames, codes[2] != _IDENTITY, notes=notes)
+    return Picture([page], frames, colour.matrix_coefficients != _IDENTITY, notes=notes)
+
+
+def _from_libavif(data: bytes, page: Page) -> Raster | None:
+    """None if the file asks for a crop, or for more than libavif knows."""
+    try:
+        image = AvifImageFile(io.BytesIO(data))
+    except SyntaxError:
+        return None
+    turned = replace(page, orientation=exif.orientation(exif.parse(_exif_of(image.info))))
+    if image.size != turned.upright_size:
+        return None
+    mode = ("L" if page.colours == 1 else "RGB") + "A" * page.alpha
+    return turned.upright(pillow.to_raster(image.convert(mode)))
+
+
+def _widened(raster: Raster, page: Page, full_range: bool) -> Raster:
+    """libheif only shifts deep samples, and leaves grey in the range in which it is coded."""
+    raster = raster[:, :, [0, -1][: 1 + page.alpha]] if page.colours == 1 else raster
+    widened = raster | raster >> page.bits if page.bits > 8 else raster
+    if page.colours == 1 and not full_range:
+        full = np.iinfo(raster.dtype).max
+        levels = (raster[:, :, 0] * np.float32(256 / (full + 1)) - 16) / 219
+        widened[:, :, 0] = levels.clip(0, 1) * full + 0.5
+    return widened
 
 
 def _read_animation(data: bytes, image: AvifImageFile) -> Picture:
     with _demuxer(data) as container:
         track = max(container.streams.video, key=lambda stream: stream.frames)
-        if track.format.components[0].bits > 8:
+        if track.codec_context.extradata[2] & _AV1_DEEP:
             raise NotRead("an AVIF animation deeper than 8 bits cannot be read without loss")
-        codes, packets = _codes_of(container), container.demux(track)
-        delays = [Fraction(each.duration * track.time_base) for each in packets if each.size]
+        colour, packets = _coded_colour(data), container.demux(track)
+        tick = Fraction(track.time_base.numerator, track.time_base.denominator)
+        delays = [each.duration * tick for each in packets if each.size]
     if len(delays) != image.n_frames:
         raise EOFError("it is cut short")
-    metadata, colours = _metadata(image.info, codes), 3 if "RGB" in image.mode else 1
+    metadata, colours = _metadata(image.info, colour), 3 if "RGB" in image.mode else 1
     turn = exif.orientation(exif.parse(metadata.exif))
-    page = Page(image.size, colours, image.mode.endswith("A"), 8, metadata, turn)
-    animation, lossy = Animation(delays, _plays(data)), codes[2] != _IDENTITY
+    page = Page(Size(*image.size), colours, image.mode.endswith("A"), 8, metadata, turn)
+    animation, lossy = Animation(delays, _plays(data)), colour.matrix_coefficients != _IDENTITY
 
     def frames() -> Iterator[Raster]:
         return map(pillow.to_raster, ImageSequence.Iterator(image))
@@ -75,20 +121,39 @@ def _read_animation(data: bytes, image: AvifImageFile) -> Picture:
 
 
 def _demuxer(data: bytes) -> Any:
+    """FFmpeg would decode a frame to learn what its header tells, before the size is checked."""
     import av
 
-    return av.open(io.BytesIO(data), format="mov", metadata_errors="ignore")
+    return av.open(
+        io.BytesIO(data), format="mov", options={"max_pixels": "1"}, metadata_errors="ignore"
+    )
 
 
-def _codes_of(container: Any) -> list[int]:
-    coders = (stream.codec_context for stream in container.streams.video)
-    coder = min(coders, key=lambda each: "gray" in str(each.pix_fmt))  # the first that is not alpha
-    return [coder.color_primaries, coder.color_trc, coder.colorspace]
+def _coded_colour(data: bytes) -> _Colour:
+    """From the coded picture's own header."""
+    import av
+
+    with _demuxer(data) as container:
+        streams = container.streams.video
+        if streams[0].codec_context.name == "hevc":
+            codec = min(
+                (each.codec_context for each in streams), key=lambda c: "gray" in str(c.pix_fmt)
+            )
+        else:  # the first that is not alpha
+            colour = min(streams, key=lambda each: each.codec_context.extradata[2] & _AV1_GREY)
+            codec = av.CodecContext.create(colour.codec_context.name, "r")
+            codec.parse(bytes(next(container.demux(colour))))
+        full_range = codec.color_range == _FFMPEG_FULL_RANGE
+        return _Colour(codec.color_primaries, codec.color_trc, codec.colorspace, full_range)
 
 
-def _metadata(info: dict[Any, Any], codes: list[int]) -> Metadata:
+def _exif_of(info: dict[Any, Any]) -> bytes:
+    return bytes(info.get("exif") or b"").removeprefix(exif.PREFIX)
+
+
+def _metadata(info: dict[Any, Any], colour: _Colour) -> Metadata:
     found = exif.metadata(info.get("icc_profile"), info.get("exif"), info.get("xmp"))
-    return found if (cicp := (codes[0], codes[1])) in _SRGB else replace(found, cicp=cicp)
+    return found if (cicp := (colour[0], colour[1])) in _SRGB else replace(found, cicp=cicp)
 
 
 def _plays(data: bytes) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import accumulate, pairwise
@@ -12,13 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from armcuda import progress
 from armcuda.images.size import Size
 from armcuda.models.defaults import Content
 
 Raster = NDArray[Any]  # (H, W, C): the colours, then alpha, then any other channels
 Source = Path | bytes  # a file, or its content
 CMYK = 4
+BAND_ROWS = 128  # or a multiple: eight rows of JPEG's largest blocks
+_BAND_BYTES = 2**21
 DEFAULT_DPI = 72
+LOSSLESS = 100  # as a WebP's quality
 _PER_INCH = {"inch": 1, "cm": 2.54, "m": 0.0254}
 
 
@@ -93,6 +97,7 @@ class Page:
     extra_channels: int = 0
     white_is_zero: bool = False  # of signed and float grey, which has no white to subtract from
     no_data: float | None = None  # the value that marks a missing sample
+    is_geographic: bool = False
 
     @property
     def channels(self) -> int:
@@ -100,11 +105,11 @@ class Page:
 
     @property
     def most_bytes(self) -> int:
-        return self.size[0] * self.size[1] * self.channels * {8: 1, 32: 8}.get(self.bits, 2)
+        return self.size.area * self.channels * {8: 1, 32: 8}.get(self.bits, 2)
 
     @property
     def upright_size(self) -> Size:
-        return self.size[::-1] if self.orientation > 4 else self.size
+        return Size(*self.size.shape) if self.orientation > 4 else self.size
 
     @property
     def upright_resolution(self) -> Resolution | None:
@@ -118,9 +123,8 @@ class Page:
     def upright(self, raster: Raster) -> Raster:
         turn = self.orientation
         down, across = -1 if turn in (3, 4, 7, 8) else 1, -1 if turn in (2, 3, 6, 7) else 1
-        return np.ascontiguousarray(
-            (raster.swapaxes(0, 1) if turn > 4 else raster)[::down, ::across]
-        )
+        turned = raster.swapaxes(0, 1) if turn > 4 else raster
+        return np.ascontiguousarray(turned[::down, ::across])
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,11 @@ class Animation:
     delays: list[Fraction]  # seconds
     plays: int  # 0 for ever
     has_poster: bool = False  # an APNG's extra first page, for viewers that cannot animate
+
+
+class Encoding(NamedTuple):
+    quality: int | None = None
+    threads: int = 1
 
 
 @dataclass(frozen=True)
@@ -138,7 +147,23 @@ class Picture:
     frames: Callable[[], Iterator[Raster]]
     lossy: bool = False
     animation: Animation | None = None
-    notes: list[str] = field(default_factory=list)  # what the reader had to leave behind
+    notes: list[str] = field(default_factory=list)  # what was left behind; a writer adds to them
+    bands: Iterator[Raster] | None = None  # the only frame's rows, for a writer that streams them
+
+    def banded_frames(self) -> Iterator[Iterator[Raster]]:
+        """Each frame as bands of a few megabytes, whose heights are multiples of `BAND_ROWS`."""
+        page = self.pages[0]
+        step = BAND_ROWS * max(_BAND_BYTES * page.size.height // (page.most_bytes * BAND_ROWS), 1)
+
+        def cut(parts: Iterable[Raster]) -> Iterator[Raster]:
+            done = 0
+            for part in parts:
+                for top in range(0, len(part), step):
+                    progress.report((done + top) / page.size.height if len(self.pages) == 1 else 0)
+                    yield part[top : top + step]
+                done += len(part)
+
+        return map(cut, [self.bands] if self.bands else ([frame] for frame in self.frames()))
 
     @property
     def content(self) -> Content:

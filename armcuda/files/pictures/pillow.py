@@ -10,13 +10,16 @@ import numpy as np
 from PIL import Image
 
 from armcuda.files.pictures import exif
-from armcuda.files.pictures.picture import Metadata, Picture, Raster
+from armcuda.files.pictures.picture import BAND_ROWS, Metadata, Picture, Raster
 
 
 def from_raster(raster: Raster, *, cmyk: bool = False) -> Image.Image:
     mode = "CMYK" if cmyk else ("L", "LA", "RGB", "RGBA")[raster.shape[2] - 1]
-    samples: Any = np.ascontiguousarray(raster)
-    return Image.frombuffer(mode, raster.shape[1::-1], samples, "raw", mode, 0, 1)
+    image = Image.new(mode, (raster.shape[1], len(raster)), None)
+    for top in range(0, len(raster), BAND_ROWS):  # Pillow holds Python's lock while it copies
+        band: Any = np.ascontiguousarray(raster[top : top + BAND_ROWS])
+        image.paste(Image.frombuffer(mode, band.shape[1::-1], band, "raw", mode, 0, 1), (0, top))
+    return image
 
 
 def to_raster(image: Image.Image) -> Raster:

@@ -1,4 +1,4 @@
-"""PNG and APNG. libvips codes the pixels; it would drop gamma and mangle text, so we do chunks."""
+"""PNG and APNG. libvips decodes pixels. It would drop gamma and mangle text, so we do chunks."""
 
 from __future__ import annotations
 
@@ -10,28 +10,38 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
-from PIL.PngImagePlugin import putchunk
+from zlib_ng import zlib_ng
 
+from armcuda.files.overlap import side_by_side
 from armcuda.files.pictures import exif, vips
-from armcuda.files.pictures.picture import Animation, Metadata, Page, Picture, Raster, Resolution
+from armcuda.files.pictures.picture import (
+    Animation,
+    Encoding,
+    Metadata,
+    Page,
+    Picture,
+    Raster,
+    Resolution,
+)
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 # About as small as libpng's default on enlarged pictures, in half its time.
-EFFORT = {"compression": 2, "filter": "up"}
+_LEVEL, _FILTER_UP = 2, 2
+_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}  # by the number of channels
 _XMP_KEYWORD = b"XML:com.adobe.xmp\0"
 _MOST_INFLATED = 2**26
 TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
-_STILL_TRUE = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI", b"sPLT", b"sTER", b"tIME")
+COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP", b"mDCV", b"cLLI")
+_STILL_TRUE = (*COLOUR_CHUNKS, b"sPLT", b"sTER", b"tIME")
 # Marked as safe to copy, but rewritten, or about the old grid of pixels.
 _NOT_COPIED = (b"pHYs", b"eXIf", b"oFFs", b"sCAL", b"vpAg", b"caNv")
 _CONTROL = struct.Struct(">5I2H2B")
 _CLEAR, _RESTORE = 1, 2
 Chunk = tuple[bytes, bytes]  # type and content
 _Part = tuple[tuple[int, ...] | None, list[memoryview]]  # an APNG frame's control values and data
-_put: Any = putchunk  # (file, type, *content); it takes any buffers, though typed for bytes
 
 
 def read(data: bytes) -> Picture:
@@ -60,34 +70,65 @@ def read(data: bytes) -> Picture:
     return Picture([page] * len(parts), lambda: _composed(named, parts, page), animation=animation)
 
 
-def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
+def write(picture: Picture, file: BinaryIO, encoding: Encoding) -> None:
     page, animation, numbers = picture.pages[0], picture.animation, itertools.count()
     delays = [*[None] * animation.has_poster, *animation.delays] if animation else [None]
     file.write(SIGNATURE)
-    for index, (frame, delay) in enumerate(zip(picture.frames(), delays, strict=True)):
-        header, *coded = _walk(vips.from_raster(frame).pngsave_buffer(keep="none", **EFFORT))
-        if index == 0:
-            for chunk in [header, *_metadata_chunks(page.metadata)]:
-                _put(file, *chunk)
-        if index == 0 and animation:
-            _put(file, b"acTL", struct.pack(">II", len(animation.delays), animation.plays))
+    layout = 8 if page.bits == 8 else 16, _COLOUR_TYPES[page.channels]
+    _put(file, b"IHDR", struct.pack(">2I2B3x", *page.size, *layout))
+    for chunk in _metadata_chunks(page.metadata):
+        _put(file, *chunk)
+    if animation:
+        _put(file, b"acTL", struct.pack(">II", len(animation.delays), animation.plays))
+    for index, (bands, delay) in enumerate(zip(picture.banded_frames(), delays, strict=True)):
         if delay is not None:
             delay = delay.limit_denominator(65535 // (int(delay) + 1) or 1)
             timing = min(delay.numerator, 65535), delay.denominator
             _put(file, b"fcTL", _CONTROL.pack(next(numbers), *page.size, 0, 0, *timing, 0, 0))
-        for content in (content for kind, content in coded if kind == b"IDAT"):
+        for content in _deflated(bands, encoding.threads):
             number = next(numbers).to_bytes(4) if index else b""
             _put(file, b"fdAT" if index else b"IDAT", number, content)
     _put(file, b"IEND")
 
 
+def _deflated(bands: Iterator[Raster], threads: int) -> Iterator[bytes]:
+    """One zlib stream, whose bands are compressed side by side."""
+
+    def deflate(pair: tuple[Raster | None, Raster]) -> tuple[Raster, bytes]:
+        above, band = pair
+        rows = _as_bytes(band)
+        lines = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+        lines[:, 0] = _FILTER_UP
+        lines[0, 1:] = rows[0] - (0 if above is None else _as_bytes(above[-1:])[0])
+        np.subtract(rows[1:], rows[:-1], out=lines[1:, 1:])
+        deflater = zlib_ng.compressobj(_LEVEL, wbits=-15)
+        return lines, deflater.compress(lines.data) + deflater.flush(zlib.Z_SYNC_FLUSH)
+
+    header, checksum = b"\x78\x5e", 1
+    pairs = itertools.pairwise(itertools.chain([None], bands))
+    for lines, coded in side_by_side(deflate, pairs, threads):
+        yield header + coded
+        header, checksum = b"", zlib_ng.adler32(lines.data, checksum)
+    yield b"\x03\0" + checksum.to_bytes(4)  # an empty last block
+
+
+def _as_bytes(band: Raster) -> Raster:
+    big_endian = np.ascontiguousarray(band, band.dtype.newbyteorder(">"))
+    return big_endian.view(np.uint8).reshape(len(band), -1)
+
+
+def _put(file: BinaryIO, kind: bytes, *content: bytes | memoryview) -> None:
+    body = b"".join([kind, *content])
+    file.writelines([(len(body) - 4).to_bytes(4), body, zlib_ng.crc32(body).to_bytes(4)])
+
+
 def _walk(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
-    """Each chunk's type and content, but for the closing one."""
+    """Each whole chunk's type and content. Decoding shows whether a missing end held pixels."""
     at = len(SIGNATURE)
     while (kind := data[at + 4 : at + 8]) != b"IEND":
         end = at + 8 + int.from_bytes(data[at : at + 4])
         if end + 4 > len(data) or not kind.isalpha():
-            raise EOFError(f"its chunks break off at byte {at}")
+            return
         content, checksum = memoryview(data)[at + 8 : end], int.from_bytes(data[end : end + 4])
         if kind == b"fdAT" and zlib.crc32(content, zlib.crc32(kind)) != checksum:
             raise SyntaxError("a frame fails its checksum")

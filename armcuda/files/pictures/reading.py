@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,11 +12,26 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pyvips
-from PIL.Image import DecompressionBombError
 
 from armcuda.files.pictures.picture import NotRead, Picture, Raster, Source
 
 _MODULES = {"avif": "heif", "heic": "heif"} | {n: n for n in ("png", "jpeg", "webp", "gif", "tiff")}
+SALVAGEABLE = ("jpeg", "png", "gif", "tiff", "bmp", "tga")
+# Each library has its own way of meeting a damaged file.
+CODEC_ERRORS = (pyvips.Error, struct.error, zlib.error, ValueError, TypeError, ArithmeticError)
+CODEC_ERRORS += (EOFError, SyntaxError, LookupError, RuntimeError, OSError)
+_NO_MEMORY = re.compile(
+    "(out of|insufficient) memory|memory allocation|(new|creating) thread", re.I
+)
+
+
+class Damaged(ValueError):
+    @property
+    def cause(self) -> str:
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return f"it is damaged or of an unknown kind ({self.cause})"
 
 
 def read_picture(source: Source, kind: str) -> Picture:
@@ -31,7 +47,7 @@ def read_picture(source: Source, kind: str) -> Picture:
     def frames() -> Iterator[Raster]:
         with _one_kind_of_error():
             for page, raster in zip(picture.pages, picture.frames(), strict=True):
-                if raster.shape != (*page.size[::-1], page.channels):
+                if raster.shape != (*page.size.shape, page.channels):
                     raise SyntaxError("its pixels are not what its header says")
                 yield raster
 
@@ -39,27 +55,22 @@ def read_picture(source: Source, kind: str) -> Picture:
 
 
 def cause_of(error: BaseException) -> str:
-    """libvips puts the most exact of its lines last, but for a bare "load error"."""
+    """One line of a codec's error. Raises MemoryError if that is what it means."""
+    if _NO_MEMORY.search(str(error)):
+        raise MemoryError from error
+    # libvips puts the most exact of its lines last, but for a bare "load error".
     lines = [line.strip() for line in str(error).splitlines() if "load error" not in line]
     return next(filter(None, reversed(lines)), type(error).__name__)
 
 
 @contextmanager
 def _one_kind_of_error() -> Iterator[None]:
-    """Each library has its own way of meeting a damaged file."""
     try:
         yield
     except NotRead:
         raise
-    except DecompressionBombError as error:
-        raise ValueError(f"it is beyond the limit: {error}") from error
-    except (
-        *(pyvips.Error, struct.error, zlib.error, ValueError, TypeError, ArithmeticError),
-        *(EOFError, SyntaxError, LookupError, RuntimeError, OSError),
-    ) as error:
+    except CODEC_ERRORS as error:
         if isinstance(error, OSError) and error.errno:
             raise
-        cause = (
-            "it is cut short" if isinstance(error, IndexError | struct.error) else cause_of(error)
-        )
-        raise ValueError(f"it is damaged or of an unknown kind ({cause})") from error
+        is_short = isinstance(error, IndexError | struct.error)
+        raise Damaged("it is cut short" if is_short else cause_of(error)) from error

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import math
+from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice
@@ -15,19 +17,37 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyvips
 
+from armcuda import progress
 from armcuda.files import formats
 from armcuda.files.enlarging import Enlarger
-from armcuda.files.overlap import ahead
-from armcuda.files.pictures import exif, jpeg, png, profiles, webp, xmp
+from armcuda.files.overlap import ahead, interruptibly
+from armcuda.files.pictures import exif, png, profiles, xmp
 from armcuda.files.pictures.capabilities import CAPABILITIES, GRADED, ON_OR_OFF, OPAQUE, obstacle
-from armcuda.files.pictures.picture import CMYK, Metadata, Page, Picture, Raster, Resolution, Source
-from armcuda.files.pictures.reading import cause_of, read_picture
+from armcuda.files.pictures.picture import (
+    BAND_ROWS,
+    CMYK,
+    LOSSLESS,
+    Encoding,
+    Metadata,
+    Page,
+    Picture,
+    Raster,
+    Resolution,
+    Source,
+)
+from armcuda.files.pictures.reading import SALVAGEABLE, Damaged, cause_of, read_picture
 from armcuda.files.settings import Settings
 from armcuda.images.channels import Channels
 from armcuda.images.size import Size
 from armcuda.images.sizing import Sizing
+from armcuda.images.tiles import Rectangle
+from armcuda.models.defaults import Content
+from armcuda.native import default_threads
 from armcuda.pipeline import Pipeline
 
+STREAMED_BYTES = 2**28
+_BAND_SOURCE_ROWS = 128  # fewer would spend much of the work on each band's halo
+_NETWORK_SHARE = 0.6  # of a single picture's progress; the rest is the encoder's
 _Stage = Generator[Raster, None, None]
 _WRITERS = {"bmp": "bitmaps:write_bmp", "tiff": "tiff_writing:write"}
 _METADATA_NAMES = {
@@ -54,51 +74,107 @@ class PictureTask:
 
     def __init__(self, source: Source, found: str, wanted: str, settings: Settings) -> None:
         self._found, self._wanted, self._settings = found, wanted, settings
-        picture = read_picture(source, found)
+        with self._explained():
+            self._open(source)
+
+    def _open(self, source: Source) -> None:
+        found, wanted, settings = self._found, self._wanted, self._settings
+        if settings.salvage:
+            from armcuda.files.pictures import salvage
+
+            picture = salvage.read(source, found, self._refuse_too_many_pixels)
+        else:
+            picture = read_picture(source, found)
+            self._refuse_too_many_pixels(picture.pages)
         if picture.animation and picture.animation.has_poster and wanted != "png":
             whole, animation = picture.frames, replace(picture.animation, has_poster=False)
             picture = Picture(picture.pages[1:], lambda: islice(whole(), 1, None), False, animation)
-        self._picture, self.notes, self._quality = picture, picture.notes, self._settings.quality
-        if found == wanted == "webp" and not picture.lossy:
-            self._quality = self._quality or webp.LOSSLESS
+        self._picture, self.notes = picture, picture.notes
+        stays_lossless = found == wanted == "webp" and not picture.lossy
+        quality = settings.quality or (LOSSLESS if stays_lossless else None)
+        self._encoding = Encoding(quality, settings.threads or default_threads())
         distinct = picture.pages[:1] if picture.animation else picture.pages
-        pipelines = [
-            settings.upscaler.pipeline(each.upright_size, picture.content, each.aspect)
-            for each in distinct
-        ]
-        sizings = [pipeline.sizing for pipeline in pipelines]
-        self._refuse_what_cannot_be_held(distinct, sizings)
+        pipelines = [self._pipeline(page, picture.content) for page in distinct]
+        self._refuse_what_cannot_be_held(distinct, [each.sizing for each in pipelines])
         self._plans = [self._plan(*pair) for pair in zip(distinct, pipelines, strict=True)]
-        self._plans *= len(picture.pages) // len(distinct)
-        self.pipeline, self.sizing = pipelines[0], sizings[0]
-        self.frames: int | None = len(picture.pages)
         largest = max(
             replace(p.result, size=p.pipeline.sizing.enlarged).most_bytes for p in self._plans
         )
+        self._plans *= len(picture.pages) // len(distinct)
+        self.pipeline, self.sizing = pipelines[0], pipelines[0].sizing
+        self.frames: int | None = len(picture.pages)
         self.memory: int | None = largest * min(self.frames, 4)
+        self._in_bands = self._can_stream(self._plans[0])
+        if self._in_bands:
+            self.memory = None  # its bands keep the network and the encoder busy by themselves
 
     def prepared(self, target: Path, key: str, enlarger: Enlarger) -> nullcontext[bool]:
         return nullcontext(True)
 
     def run(self, target: Path | BinaryIO, enlarger: Enlarger) -> None:
         """An open file gets the whole result or nothing, and need not seek."""
-        write = resolve_name(f"{__package__}.{_WRITERS.get(self._wanted, self._wanted + ':write')}")
-        with ExitStack() as stages:
-            file = target.open("wb") if isinstance(target, Path) else io.BytesIO()
-            stages.enter_context(file)
-
-            def overlapped(stage: _Stage) -> Iterator[Raster]:
-                return stage if self.frames == 1 else stages.enter_context(ahead(stage))
-
-            results = overlapped(self._enlarged(overlapped(self._upright()), enlarger))
-            pages = [plan.result for plan in self._plans]
-            result = Picture(pages, lambda: results, animation=self._picture.animation)
-            try:
-                write(result, file, self._quality)
-            except pyvips.Error as error:
-                raise RuntimeError(f"cannot make its result: {cause_of(error)}") from error
+        with (
+            self._explained(),
+            target.open("wb") if isinstance(target, Path) else io.BytesIO() as file,
+        ):
+            interruptibly(self._write, file, enlarger)
             if isinstance(file, io.BytesIO) and not isinstance(target, Path):
                 target.write(file.getvalue())
+
+    def _write(self, file: BinaryIO, enlarger: Enlarger) -> None:
+        write = resolve_name(f"{__package__}.{_WRITERS.get(self._wanted, self._wanted + ':write')}")
+        pages, animation = [plan.result for plan in self._plans], self._picture.animation
+        result = Picture(pages, lambda: frames, False, animation, self.notes)
+        with ExitStack() as stages:
+            if self._in_bands:
+                result = replace(result, bands=stages.enter_context(ahead(self._bands())))
+            elif self.frames == 1:
+                with progress.part(0, _NETWORK_SHARE):
+                    frames = iter(list(self._enlarged(self._upright(), enlarger)))
+                stages.enter_context(progress.part(_NETWORK_SHARE, 1))
+            else:
+                upright = stages.enter_context(ahead(self._upright()))
+                frames = stages.enter_context(ahead(self._enlarged(upright, enlarger)))
+            try:
+                write(result, file, self._encoding)
+            except (pyvips.Error, OSError, RuntimeError) as error:
+                if isinstance(error, OSError) and error.errno:
+                    raise
+                raise RuntimeError(f"cannot make its result: {cause_of(error)}") from error
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Damaged as error:
+            if self._found not in SALVAGEABLE:
+                raise
+            raise ValueError(f"{error}: --salvage writes what is left of it") from error
+
+    def _pipeline(self, page: Page, content: Content) -> Pipeline:
+        return self._settings.upscaler.pipeline(page.upright_size, content, page.aspect)
+
+    def _refuse_too_many_pixels(self, pages: list[Page]) -> None:
+        """All frames, pages and further channels count together, as each costs a picture's work."""
+        total, limit = 0, self._settings.max_pixels
+        shapes = Counter((page.upright_size, page.aspect, page.extra_channels) for page in pages)
+        for (size, aspect, others), repeats in shapes.items():
+            sizing = self._settings.upscaler.pipeline(size, Content.CLEAN, aspect).sizing
+            total += repeats * (1 + others) * max(sizing.source.area, sizing.result.area)
+        if limit and total > limit:
+            raise ValueError(
+                f"its frames, pages or channels come to {total:,} pixels, "
+                f"beyond the {limit:,} of max_pixels"
+            )
+
+    def _can_stream(self, plan: _PagePlan) -> bool:
+        """Whether a large result can flow into its encoder in bands, and never be held whole."""
+        page, runners, settings = plan.result, plan.pipeline.runners, self._settings
+        is_plain = page.bits <= 16 and page.colours != CMYK and page.no_data is None
+        is_ours = all(runner.model.runtime == "native" for runner in runners)
+        needs_whole = settings.map or settings.deadline_ms is not None or self.frames != 1
+        streams = self._wanted in ("png", "jpeg") and page.most_bytes > STREAMED_BYTES
+        return streams and is_plain and is_ours and not needs_whole
 
     def _refuse_what_cannot_be_held(self, pages: list[Page], sizings: list[Sizing]) -> None:
         sized = [replace(page, size=s.result) for page, s in zip(pages, sizings, strict=True)]
@@ -127,15 +203,18 @@ class PictureTask:
         can, metadata, sizing = CAPABILITIES[self._wanted], page.metadata, pipeline.sizing
         profile = profiles.profile_of(page)
         # Where it can, a result repeats what its source said, in place of a profile made from it.
-        repeats = self._found == self._wanted or (can.code_points and metadata.cicp is not None)
+        is_png = self._wanted == "png" and (self._found == "png" or metadata.cicp is not None)
+        repeats = is_png or metadata.is_hdr
         to_srgb = (page.colours == CMYK and not can.cmyk) or (
-            profile is not None and page.colours not in can.profiles
+            profile is not None and page.colours not in can.profiles and not repeats
         )
         if to_srgb:
             metadata = replace(metadata, icc=None, cicp=None)
         elif not repeats:
             metadata = replace(metadata, icc=profile, cicp=None)
         metadata = _for_result(metadata, page, sizing.result, self._result_resolution(page, sizing))
+        if self._settings.strip:
+            metadata = _stripped(metadata, self._settings.dpi is not None)
         result = replace(
             page,
             size=sizing.result,
@@ -165,11 +244,6 @@ class PictureTask:
         if any(kind in png.TEXT_CHUNKS for kind, _ in metadata.png_chunks):
             present.add("text")
         lost = present.difference(CAPABILITIES[self._wanted].metadata)
-        for name, most in (("exif", jpeg.MOST_EXIF), ("xmp", jpeg.MOST_XMP)):
-            if self._wanted == "jpeg" and len(getattr(metadata, name) or b"") > most:
-                nothing: dict[str, Any] = {name: None}
-                metadata = replace(metadata, **nothing)
-                lost.add(name)
         if lost:
             names = ", ".join(shown for name, shown in _METADATA_NAMES.items() if name in lost)
             self._note(f"{self._wanted.upper()} has no room for its {names}")
@@ -188,21 +262,43 @@ class PictureTask:
             yield plan.source.upright(frame)
 
     def _enlarged(self, frames: Iterator[Raster], enlarger: Enlarger) -> _Stage:
-        moving, enlarge = self._picture.animation is not None, None
-        for plan, frame in zip(self._plans, frames, strict=True):
+        moving, enlarge, count = self._picture.animation is not None, None, len(self._plans)
+        for index, (plan, frame) in enumerate(zip(self._plans, frames, strict=True)):
             if enlarge is None or not moving:
                 enlarge = enlarger.start(plan.pipeline, moving)
-            page = plan.result
-            channels = Channels(frame, page.colours, page.alpha, page.no_data)
-            result = channels.join([enlarge(group) for group in channels.groups])
+            channels = Channels(frame, plan.result.colours, plan.result.alpha, plan.result.no_data)
+            results, step = [], 1 / (count * len(channels.groups))
+            for group in channels.groups:
+                start = index / count + len(results) * step
+                with progress.part(start, start + step):
+                    results.append(enlarge(group))
             enlarger.frame_done()
-            yield result
+            yield channels.join(results)
+
+    def _bands(self) -> _Stage:
+        (frame,), pipeline, dial = self._upright(), self.pipeline, self._settings.dial
+        plan, (width, height) = pipeline.plan(frame, dial), self.sizing.result
+        step = BAND_ROWS * math.ceil(_BAND_SOURCE_ROWS * height / len(frame) / BAND_ROWS)
+        for top in range(0, height, step):
+            box = Rectangle(0, top, width, min(top + step, height))
+            with progress.part(top / height, box.bottom / height):
+                band = pipeline.region(frame, box, dial, plan)
+            yield band
 
 
 def write_map(path: Path, tinted: Any) -> None:
-    page = Page(tinted.shape[1::-1], 3, False, 8, Metadata())
+    page = Page(Size.of_shape(tinted.shape), 3, False, 8, Metadata())
     with path.open("wb") as file:
-        png.write(Picture([page], lambda: iter([tinted])), file, None)
+        png.write(Picture([page], lambda: iter([tinted])), file, Encoding())
+
+
+def _stripped(metadata: Metadata, with_resolution: bool) -> Metadata:
+    """Only what a viewer needs for the colour, and for the shape of oblong pixels."""
+    stated = metadata.resolution
+    if stated and not with_resolution:
+        stated = Resolution(1, float(stated.aspect), False) if stated.aspect != 1 else None
+    chunks = tuple(chunk for chunk in metadata.png_chunks if chunk[0] in png.COLOUR_CHUNKS)
+    return Metadata(metadata.icc, metadata.cicp, resolution=stated, png_chunks=chunks)
 
 
 def _for_result(metadata: Metadata, page: Page, size: Size, stated: Resolution | None) -> Metadata:

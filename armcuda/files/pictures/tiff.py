@@ -1,4 +1,4 @@
-"""Reading TIFF. tifffile knows the pages and decodes plain samples; libvips has the codecs."""
+"""Reading TIFF. tifffile knows the pages. No one library has every codec for every layout."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from typing import Any, BinaryIO
 import numpy as np
 import tifffile
 from PIL import Image
-from PIL.ExifTags import IFD
 from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile
 
 from armcuda.files import formats
-from armcuda.files.pictures import exif, pillow, vips
+from armcuda.files.pictures import exif, pillow, tiff_segments, vips
 from armcuda.files.pictures.picture import CMYK, Metadata, NotRead, Page, Picture, Raster, Source
 from armcuda.files.pictures.profiles import unpremultiplied
+from armcuda.images.size import Size
 
 # It logs what it finds odd in files that are fine, and without naming them.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -29,13 +29,16 @@ DESCRIPTION, NO_DATA = 270, 42113
 BLOBS = {"xmp": 700, "iptc": 33723, "photoshop": 34377, "icc": 34675}
 # Names, dates, makers, rights, ratings, white point and primaries, and the camera's directories.
 DESCRIPTIVE = {269, DESCRIPTION, 271, 272, 285, 297, 305, 306, 315, 316, 318, 319, 18246, 18249}
-DESCRIPTIVE |= {33432, IFD.Exif, IFD.GPSInfo, *range(40091, 40096)}
+DESCRIPTIVE |= {33432, exif.CAMERA, exif.GPS, *range(40091, 40096)}
 _LEFT_BEHIND = {34735: "its georeferencing is", 37724: "its Photoshop layers are"}
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY)
-_BUILT_IN = (COMPRESSION.NONE, COMPRESSION.ADOBE_DEFLATE, COMPRESSION.DEFLATE)
+_LOSSY = (*_JPEG, COMPRESSION.WEBP)
+_ONLY_IN_PILLOW = (COMPRESSION.LZMA, COMPRESSION.ZSTD, COMPRESSION.OJPEG)
+# None, the three of fax, LZW, JPEG, Deflate, PackBits, ThunderScan, NeXT, PixarLog and WebP.
+_IN_VIPS = (1, 2, 3, 4, 32771, 5, 7, 8, 32946, 32773, 32809, 32766, 32909, 50001)
+_GEOGRAPHIC = (33550, 33922, 34264, 34735, NO_DATA)
 _COLOURS = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
 _COLOURS[PHOTOMETRIC.SEPARATED] = CMYK
-_PACKED_BITS = (3, 5, 6, 7, *range(9, 16))
 _MODES = {1: "L", 3: "RGB", CMYK: "CMYK"}
 _AS_IT_IS: dict[str, Any] = {"is_lsm": False, "is_ndpi": False, "is_scanimage": False}
 
@@ -48,6 +51,7 @@ def read(source: Source) -> Picture:
     # libvips counts all pages whenever it opens a file. So Pillow takes simple documents, whose
     # pages may all differ, and libvips takes each run of like pages at once.
     is_document = len(pages) > 1 and all(map(_is_simple, pages))
+    decoders = [_decoder_for(*pair, is_document) for pair in zip(found, pages, strict=True)]
     likeness = [
         (page.index - at, page.hash, pages[at].orientation, np.asarray(page.colormap).tobytes())
         for at, page in enumerate(found)
@@ -55,18 +59,18 @@ def read(source: Source) -> Picture:
 
     def frames() -> Iterator[Raster]:
         with _opened(source) as file, TiffFile(file, **_AS_IT_IS) as tiff, _opened(source) as again:
-            document = TiffImageFile(again) if is_document else None
+            document = TiffImageFile(again) if "pillow" in decoders else Image.Image()
             for _, (*run,) in groupby(range(len(pages)), likeness.__getitem__):
-                if _is_for_tifffile(found[run[0]]):
+                if decoders[run[0]] == "tifffile":
                     yield from (_decoded(tiff.pages[found[at].index], pages[at]) for at in run)
-                elif document is None:
+                elif decoders[run[0]] == "vips":
                     yield from _from_vips(source, found[run[0]], len(run))
                 else:
                     for at in run:
                         document.seek(found[at].index)
                         yield pillow.to_raster(document.convert(_MODES[pages[at].colours]))
 
-    return Picture(pages, frames, any(page.compression in _JPEG for page in found), notes=notes)
+    return Picture(pages, frames, any(page.compression in _LOSSY for page in found), notes=notes)
 
 
 def _opened(source: Source) -> BinaryIO:
@@ -74,7 +78,7 @@ def _opened(source: Source) -> BinaryIO:
 
 
 def _is_simple(page: Page) -> bool:
-    small = page.most_bytes < 2**26  # Pillow warns of larger ones
+    small = page.most_bytes < 2**26 * page.channels  # Pillow warns of larger ones
     return small and page.bits == 8 and page.orientation == 1 and page.channels == page.colours
 
 
@@ -101,6 +105,8 @@ def _full_size_pages(tiff: Any) -> list[Any]:
 def _page(file: BinaryIO, page: Any) -> Page:
     if page.photometric > PHOTOMETRIC.YCBCR or page.photometric == PHOTOMETRIC.MASK:
         raise NotRead("it holds Lab, raw colour or a mask, which is not read: convert it to RGB")
+    if page.tilewidth * page.tilelength > max(4 * page.imagewidth * page.imagelength, 2**24):
+        raise SyntaxError("its tiles are far larger than the picture")
     head = exif.BIG if page.parent.is_bigtiff else exif.CLASSIC
     tags = exif.read_tags(file, head, page.offset, b"II" if page.parent.byteorder == "<" else b"MM")
     stated, text = exif.resolution(tags), tags.get(DESCRIPTION, (0, b""))[1]
@@ -128,7 +134,7 @@ def _page(file: BinaryIO, page: Any) -> Page:
     # OpenCV long wrote alpha without saying what the channel is.
     alpha = channels > colours and page.extrasamples[:1] != (EXTRASAMPLE.UNSPECIFIED,)
     return Page(
-        (page.imagewidth, page.imagelength),
+        Size(page.imagewidth, page.imagelength),
         colours,
         alpha,
         32 if bits > 16 or not unsigned else 8 if bits in (1, 2, 4, 8) else 16,
@@ -137,6 +143,7 @@ def _page(file: BinaryIO, page: Any) -> Page:
         extra_channels=channels - colours - alpha,
         white_is_zero=page.photometric == PHOTOMETRIC.MINISWHITE and not unsigned,
         no_data=_no_data(page),
+        is_geographic=any(tag in page.tags for tag in _GEOGRAPHIC),
     )
 
 
@@ -151,44 +158,35 @@ def _is_premultiplied(page: Any) -> bool:
     return bool(page.extrasamples[:1] == (EXTRASAMPLE.ASSOCALPHA,))
 
 
-def _is_for_tifffile(page: Any) -> bool:
-    """What it can decode alone, and what libvips cannot or gets wrong."""
-    if page.photometric not in _COLOURS or page.bitspersample in (1, 2, 4):
-        return False
+def _is_plain(page: Any) -> bool:
+    """Whether its samples are the pixels, with no palette, subsampling or shared bytes."""
+    return page.photometric in _COLOURS and page.bitspersample not in (1, 2, 4)
+
+
+def _decoder_for(page: Any, header: Page, is_document: bool) -> str:
+    if _is_plain(page) and page.compression in tiff_segments.COMPRESSIONS:
+        return "tifffile"
+    if _is_simple(header) and (is_document or page.compression in _ONLY_IN_PILLOW):
+        return "pillow"
     kind, channels = page.dtype.str[1:], page.samplesperpixel
     odd_alpha = _is_premultiplied(page) and kind not in ("u1", "u2", *("f2", "f4") * (channels > 3))
     odd_planes = page.shaped[0] > 1 and (page.is_tiled or kind == "f2" or channels == 2)
-    beyond_vips = odd_alpha or odd_planes or page.bitspersample in (*_PACKED_BITS, 64)
-    return beyond_vips or (page.compression in _BUILT_IN and page.predictor in (1, 2))
+    is_odd = odd_alpha or odd_planes or page.bitspersample in (*tiff_segments.PACKED_BITS, 64)
+    if page.compression in _IN_VIPS and not (is_odd and _is_plain(page)):
+        return "vips"
+    if _is_plain(page) and page.compression in tifffile.TIFF.DECOMPRESSORS:
+        return "tifffile"
+    name = getattr(page.compression, "name", page.compression)
+    cure = "pip install imagecodecs reads it" if _is_plain(page) else "save it with Deflate"
+    raise NotRead(f"its compression, {name}, is not read for such samples: {cure}")
 
 
 def _decoded(page: Any, header: Page) -> Raster:
-    codecs = tifffile.TIFF
-    if page.compression not in codecs.DECOMPRESSORS or page.predictor not in codecs.UNPREDICTORS:
-        raise NotRead("its compression is rare for such samples: pip install imagecodecs reads it")
-    if page.bitspersample in _PACKED_BITS:
-        raster = _unpacked(page)
-    else:
-        planes = page.asarray(squeeze=False)[:, 0]  # (planes, H, W, channels), one of them 1
-        raster = np.moveaxis(planes, 0, 2).reshape(*planes.shape[1:3], -1)
+    raster = tiff_segments.decode(page, header.no_data or 0)
     raster = raster.astype(np.float32) if raster.dtype == np.float16 else raster
     if page.photometric == PHOTOMETRIC.MINISWHITE and not header.white_is_zero:
         raster[:, :, 0] = ~raster[:, :, 0]
     return unpremultiplied(raster, header.colours) if _is_premultiplied(page) else raster
-
-
-def _unpacked(page: Any) -> Raster:
-    """Samples that straddle bytes, widened to 16 bits."""
-    bits, (planes, _, height, width, channels) = page.bitspersample, page.shaped
-    if page.is_tiled or planes > 1 or page.predictor != 1:
-        raise NotRead(f"a {bits}-bit TIFF can be read only in plain strips of whole pixels")
-    strips = page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts, sort=False)
-    data = b"".join(tifffile.TIFF.DECOMPRESSORS[page.compression](strip) for strip, _ in strips)
-    length = -(-width * channels * bits // 8)
-    rows = np.unpackbits(np.frombuffer(data, np.uint8, height * length).reshape(height, -1), axis=1)
-    digits = rows[:, : width * channels * bits].reshape(height, width, channels, bits)
-    samples = sum(digits[..., place].astype(np.uint32) << bits - 1 - place for place in range(bits))
-    return np.asarray((samples * 65535 + 2 ** (bits - 1)) // (2**bits - 1), np.uint16)
 
 
 def _from_vips(source: Source, first: Any, count: int) -> Iterator[Raster]:

@@ -9,13 +9,13 @@ import tifffile
 from PIL.TiffTags import BYTE, LONG, LONG8, RATIONAL, SIGNED_RATIONAL, UNDEFINED
 
 from armcuda.files.pictures import exif
-from armcuda.files.pictures.picture import CMYK, Page, Picture
+from armcuda.files.pictures.picture import CMYK, Encoding, Page, Picture
 from armcuda.files.pictures.tiff import BLOBS, DESCRIPTION, DESCRIPTIVE, NO_DATA
 
 _CLASSIC_LIMIT = 2**32 - 2**28
 
 
-def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
+def write(picture: Picture, file: BinaryIO, encoding: Encoding) -> None:
     big = sum(page.most_bytes for page in picture.pages) > _CLASSIC_LIMIT
     with tifffile.TiffWriter(file, bigtiff=big, byteorder="<", ome=False) as tiff:
         for page, raster in zip(picture.pages, picture.frames(), strict=True):
@@ -33,6 +33,7 @@ def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
                 resolution=stated and stated.ratios,
                 resolutionunit="inch" if stated and stated.physical else "none",
                 extratags=_tags(page, file, big),
+                maxworkers=encoding.threads,
                 software=False,
                 metadata=None,
             )

@@ -12,6 +12,7 @@ import pyvips
 
 from armcuda.files.pictures import exif
 from armcuda.files.pictures.picture import CMYK, Animation, Metadata, Page, Picture, Raster
+from armcuda.images.size import Size
 
 Image = Any  # pyvips has no type annotations
 
@@ -84,7 +85,9 @@ def metadata_of(image: Image) -> Metadata:
 def page_of(image: Image, metadata: Metadata) -> Page:
     colours = CMYK if image.interpretation == "cmyk" else 3 if image.bands >= 3 else 1
     bits, turn = 8 if image.format == "uchar" else 16, exif.orientation(exif.parse(metadata.exif))
-    return Page((image.width, image.height), colours, image.bands > colours, bits, metadata, turn)
+    return Page(
+        Size(image.width, image.height), colours, image.bands > colours, bits, metadata, turn
+    )
 
 
 def read_frames(loader: str, data: bytes, lossy: bool, metadata: Metadata | None = None) -> Picture:

@@ -6,10 +6,9 @@ import struct
 from typing import Any, BinaryIO
 
 from armcuda.files.pictures import pillow, vips
-from armcuda.files.pictures.picture import Picture, whole_delays
+from armcuda.files.pictures.picture import LOSSLESS, Encoding, Picture, whole_delays
 
 DEFAULT_QUALITY = 92
-LOSSLESS = 100
 
 
 def read(data: bytes) -> Picture:
@@ -24,9 +23,9 @@ def read(data: bytes) -> Picture:
     return vips.read_frames("webp", data, lossy=b"VP8 " in kinds)
 
 
-def write(picture: Picture, file: BinaryIO, quality: int | None) -> None:
-    options: dict[str, Any] = {"quality": quality or DEFAULT_QUALITY, "method": 2}
-    if quality == LOSSLESS:
+def write(picture: Picture, file: BinaryIO, encoding: Encoding) -> None:
+    options: dict[str, Any] = {"quality": encoding.quality or DEFAULT_QUALITY, "method": 2}
+    if encoding.quality == LOSSLESS:
         options = {"lossless": True, "quality": 0, "method": 0}  # here both are effort
     if animation := picture.animation:
         options |= {"duration": whole_delays(animation.delays, 1000)}
