@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import errno
 import os
-import secrets
+import re
 import stat
+import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
@@ -13,10 +15,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_WINDOWS = sys.platform == "win32"
+# Devices, alternate streams, wildcards, and the dots and spaces that Windows would drop.
+_NOT_ON_WINDOWS = re.compile(
+    r"(?i)^(con(in\$|out\$)?|prn|aux|nul|(com|lpt)[1-9\xb9\xb2\xb3]) *(\.|$)"
+    r'|[\0-\x1f<>:"|?*]|[^.]\.+$| $'
+)
+_LONGEST_NAME = 255
+_BUSY_SECONDS = 2  # for which a virus scanner or an indexer may hold a new file on Windows
+Identity = tuple[int, int] | str
+_unfinished: set[Path] = set()  # this process's partial files and locks
 
 
 class _Inputs(NamedTuple):
-    identities: frozenset[tuple[int, int]]  # device and inode, which all names of a file share
+    identities: frozenset[Identity]
     private: tuple[os.stat_result, ...]  # those that not everybody may read
 
 
@@ -27,10 +39,15 @@ _inputs: ContextVar[_Inputs | None] = ContextVar("inputs", default=None)
 def protecting(inputs: Iterable[str | Path | int]) -> Iterator[None]:
     """Within it, nothing written through this module replaces one of these files, or can be read
     by somebody who may not read them all. A new thread needs `contextvars.copy_context()`."""
-    found = [each for each in map(_status, inputs) if each and stat.S_ISREG(each.st_mode)]
+    found = {
+        path: each for path in inputs if (each := _status(path)) and stat.S_ISREG(each.st_mode)
+    }
     outer = _inputs.get() or _Inputs(frozenset(), ())
-    identities = outer.identities | {(status.st_dev, status.st_ino) for status in found}
-    private = (*outer.private, *(each for each in found if not each.st_mode & stat.S_IROTH))
+    identities = outer.identities | {_identity(*pair) for pair in found.items()}
+    private = (
+        *outer.private,
+        *(each for each in found.values() if not each.st_mode & stat.S_IROTH),
+    )
     token = _inputs.set(_Inputs(identities, private))
     try:
         yield
@@ -38,13 +55,34 @@ def protecting(inputs: Iterable[str | Path | int]) -> Iterator[None]:
         _inputs.reset(token)
 
 
+def identity(path: str | Path | int) -> Identity | None:
+    """What all names of a file share, whether links, another letter case or a short alias."""
+    status = _status(path)
+    return status and _identity(path, status)
+
+
 def refuse_input(target: str | Path | int) -> None:
     """The check that every write ends with. Call it early too, to fail before long work."""
-    # realpath also sees through "missing/../input", where the folder is yet to be made.
-    status = _status(target if isinstance(target, int) else os.path.realpath(target))
     inputs, name = _inputs.get(), "the output" if isinstance(target, int) else target
-    if inputs and status and (status.st_dev, status.st_ino) in inputs.identities:
+    if not isinstance(target, int):
+        refuse_bad_name(Path(target))
+        target = os.path.realpath(target)  # it sees through "missing/../input" too
+    if inputs and identity(target) in inputs.identities:
         raise ValueError(f"{name} is an input, which is never overwritten: choose another name")
+
+
+def refuse_bad_name(path: Path) -> None:
+    for name in path.parts[bool(path.anchor) :]:
+        if is_too_long(name):
+            raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG), str(path))
+        if _WINDOWS and _NOT_ON_WINDOWS.search(name):
+            raise ValueError(f"Windows does not allow the name {name!r}: choose another")
+
+
+def is_too_long(name: str) -> bool:
+    if sys.platform in ("win32", "darwin"):
+        return len(name.encode("utf-16-le", "surrogatepass")) > 2 * _LONGEST_NAME
+    return len(os.fsencode(name)) > _LONGEST_NAME
 
 
 @contextmanager
@@ -63,12 +101,13 @@ def partial_file(target: Path, source: Path | None = None) -> Iterator[Path]:
     """
     inputs = _inputs.get()
     models = [_status(source)] if source else [*(inputs.private if inputs else ())]
-    stem = f".armcuda-{secrets.token_hex(6)}"
-    partial = target.with_name(f"{stem}.partial{target.suffix}")
+    stem = f".armcuda-{os.urandom(6).hex()}"
+    refuse_bad_name(target)
+    partial = target.with_name(f"{stem}.partial{target.suffix[:32]}")
     with naming_a_full_disk(target), ExitStack() as cleanup:
         try:
             cleanup.enter_context(locked(_lock_of(partial)))
-            cleanup.callback(partial.unlink, missing_ok=True)
+            cleanup.enter_context(_removed_afterwards(partial))
             group = _lock_of(partial).stat().st_gid  # what a new file in this folder gets
             partial.touch(0o666 & _allowed([*models, _status(target)], group), exist_ok=False)
         except OSError as error:
@@ -81,7 +120,26 @@ def publish(partial: Path, target: Path) -> None:
     with partial.open("r+b") as file:
         os.fsync(file.fileno())
     refuse_input(target)
-    partial.replace(target)
+    patience = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            partial.replace(target)
+            return
+        except PermissionError as error:
+            if not _WINDOWS:
+                raise
+            if time.monotonic() > patience:
+                cause = "its result is read-only, or open in another program"
+                raise PermissionError(error.errno, cause, str(target)) from None
+            time.sleep(0.05)
+
+
+def make_as_private(path: Path, model: Path) -> None:
+    """Takes from a file the permissions that would show it to those who cannot read `model`."""
+    status = path.stat()
+    allowed = _allowed([model.stat()], status.st_gid)
+    if status.st_mode & 0o777 & ~allowed:
+        path.chmod(status.st_mode & allowed)
 
 
 @contextmanager
@@ -103,12 +161,9 @@ def locked(lock_file: Path, wait: bool = True) -> Iterator[None]:
     """
     from filelock import FileLock  # it imports asyncio, which only writers should wait for
 
-    with FileLock(lock_file, blocking=wait, poll_interval=0.005):
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # filelock notices that a file it waited for is gone
-                lock_file.unlink()
+    # filelock notices that a file it waited for is gone.
+    with FileLock(lock_file, blocking=wait, poll_interval=0.005), _removed_afterwards(lock_file):
+        yield
 
 
 @contextmanager
@@ -133,6 +188,24 @@ def remove_leftovers(folder: Path) -> None:
                     partial.unlink()
 
 
+def remove_unfinished() -> None:
+    """For a process that is about to end without unwinding."""
+    for path in list(_unfinished):
+        with suppress(OSError):
+            path.unlink()
+
+
+@contextmanager
+def _removed_afterwards(path: Path) -> Iterator[None]:
+    _unfinished.add(path)
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # Windows keeps a file that is open; the next run removes it
+            path.unlink()
+        _unfinished.discard(path)
+
+
 def folder_mode(original: Path) -> int:
     """For a new folder that is to be as private as this one."""
     return 0o777 if original.stat().st_mode & (stat.S_IXOTH | stat.S_IXGRP) == 0o011 else 0o700
@@ -146,6 +219,12 @@ def _status(path: str | Path | int) -> os.stat_result | None:
     with suppress(OSError):
         return os.stat(path)  # noqa: PTH116 (it may be a descriptor)
     return None
+
+
+def _identity(path: str | Path | int, status: os.stat_result) -> Identity:
+    if status.st_ino or isinstance(path, int):
+        return status.st_dev, status.st_ino
+    return os.path.normcase(os.path.realpath(path))  # some network drives number no files
 
 
 def _allowed(models: Iterable[os.stat_result | None], group: int) -> int:

@@ -20,6 +20,11 @@ def report(share: float) -> None:
     _observer.get()(share)
 
 
+def observer() -> Observer:
+    """Where this thread's reports go now."""
+    return _observer.get()
+
+
 @contextmanager
 def observed(observer: Observer) -> Iterator[None]:
     """Sends this thread's reports to `observer`."""

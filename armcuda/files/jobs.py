@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import glob
 import os
-import unicodedata
+import stat
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +13,9 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from armcuda.atomic import folder_mode
+from armcuda.atomic import folder_mode, identity, is_too_long, refuse_bad_name
 from armcuda.files import formats
-from armcuda.files.ledger import Ledger, real_path
+from armcuda.files.ledger import Ledger, folded, real_path
 from armcuda.files.settings import Settings
 
 
@@ -39,11 +41,12 @@ class Job:
 
     @property
     def is_video(self) -> bool:
-        return formats.format_of_suffix(self.target.suffix) in formats.VIDEO_SUFFIXES
+        return _is_video_suffix(self.target.suffix)
 
 
 def format_of_target(target: Path, asked: str | None) -> str:
     """Checks a file's name that the user gave. `asked` is the format option."""
+    refuse_bad_name(target)
     if target.exists() and not target.is_file():
         raise ValueError(f"{target} is not an ordinary file")
     if not target.suffix:
@@ -54,13 +57,30 @@ def format_of_target(target: Path, asked: str | None) -> str:
     return given
 
 
+def names_a_folder(output: str | Path) -> bool:
+    return os.fspath(output).endswith((os.sep, "/"))
+
+
+def expand_wildcards(sources: Sequence[str | Path]) -> Iterator[Path]:
+    """Windows's shells leave `*` and `?` to the program, and no name there holds them."""
+    for source in map(os.fspath, sources):
+        drive, rest = os.path.splitdrive(source)
+        if sys.platform != "win32" or not {"*", "?"} & set(rest):
+            yield Path(source)
+        elif found := sorted(glob.glob(drive + rest.replace("[", "[[]"))):  # noqa: PTH207
+            yield from map(Path, found)
+        else:
+            raise FileNotFoundError(f"nothing matches {source}")
+
+
 class JobList:
     """The same on every rank, even while other ranks are already writing."""
 
     def __init__(
-        self, sources: Sequence[str | Path], output: str | Path | None, settings: Settings, tag: str
+        self, sources: Sequence[str | Path], output: str | Path | None, settings: Settings
     ) -> None:
-        self._settings, self._tag = settings, tag
+        self._settings, self._tag = settings, f"-{settings.upscaler.target.tag}"
+        self.key: Callable[[bool], str] = cache(settings.key)
         self.ledger: Callable[[Path], Ledger] = cache(Ledger)
         self.problems: list[tuple[Path, Exception]] = []
         self.passed_over = 0
@@ -68,28 +88,33 @@ class JobList:
         self.earlier_results: list[Path] = []  # named by the user, but left out
         self._mirrored: dict[Path, Path] = {}  # from a folder of results to that of their inputs
         self._claimed: set[str] = set()
-        paths = list({os.path.abspath(path): Path(path) for path in sources}.values())  # noqa: PTH100
+        unique = {Path(os.path.abspath(path)): path for path in expand_wildcards(sources)}  # noqa: PTH100
+        paths = list(unique.values())
+        if output is not None:
+            refuse_bad_name(Path(output))
         named = self._named_file(paths, output)
         folder = None if output is None or named else Path(output)
         if output is not None and folder is not None and not folder.is_dir():
-            meant_as_file = formats.is_media_name(folder) and not os.fspath(output).endswith(os.sep)
+            meant_as_file = formats.is_media_name(folder) and not names_a_folder(output)
             if meant_as_file or folder.exists():
                 raise ValueError(f"{folder} names a file, but these results need a folder")
         found = [each for path in paths for each in self._expand(path, folder, len(paths) > 1)]
         inputs = self._without_our_results(found, paths)
         self.inputs = [each.path for each in inputs]
-        self._identities = {_identity(path) for path in self.inputs}
+        self._identities = {identity(path) for path in self.inputs}
         self.jobs = [self._job(each, named) for each in inputs]
 
-    def may_write(self, path: Path, source: Path) -> bool:
-        """Whether the name is free, or holds an unedited result of this input."""
+    def may_write(self, path: Path, entry: _Input, video: bool) -> bool:
+        """Whether the name is free, or holds an unedited result of this input to be replaced."""
         if not os.path.lexists(path):
             return True
         ledger = self.ledger(path.parent)
         record = ledger.record_of(path.name)
-        if record is None or _identity(path) in self._identities:
+        if record is None or identity(path) in self._identities:
             return False
-        return ledger.was_made_from(record, source)
+        # Beside its input, a result with other settings is another try, which may have taken hours.
+        is_other_try = entry.folder is None and record.settings != self.key(video)
+        return not is_other_try and ledger.was_made_from(record, entry.path)
 
     def rename(self, job: Job) -> None:
         """Gives the job the next free names, as another run has taken its own."""
@@ -106,7 +131,7 @@ class JobList:
     def _named_file(self, paths: list[Path], output: str | Path | None) -> Path | None:
         if output is None or len(paths) > 1 or paths[0].is_dir():
             return None
-        if os.fspath(output).endswith(os.sep) or Path(output).is_dir():
+        if names_a_folder(output) or Path(output).is_dir():
             return None
         format_of_target(Path(output), self._settings.format)
         return Path(output)
@@ -118,7 +143,7 @@ class JobList:
             return
         whole = path if path.name not in ("", "..") else path.resolve()
         if output is None:
-            output = whole.parent / f"{whole.name}-{self._tag}"
+            output = whole.parent / _shortened(whole.name, self._tag)
         elif several:
             output = output / whole.name
         self.folders.append(output)
@@ -132,7 +157,7 @@ class JobList:
             return
         self._mirrored[output] = folder
         try:
-            paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+            paths = sorted(path for path in folder.iterdir() if not _is_hidden(path))
         except OSError as error:
             self.problems.append((folder, error))
             return
@@ -176,22 +201,18 @@ class JobList:
         return [each for each in found if each not in ours]
 
     def _job(self, entry: _Input, named: Path | None) -> Job:
-        source = entry.path
-        target = named or self._free_name(source, *self._preferred_name(entry))
+        source, suffix = entry.path, named.suffix if named else self._suffix(entry)
+        folder, tag, video = entry.folder or source.parent, "", _is_video_suffix(suffix)
+        if os.path.realpath(folder) == os.path.realpath(source.parent):
+            tag = self._tag
+        if self._settings.is_preview and video:
+            tag += "-preview"
+        stem = source.stem if formats.is_media_name(source) else source.name
+        target = named or self._free_name(entry, video, folder, stem, tag, suffix)
         tinted = None
         if self._settings.map:
-            tinted = self._free_name(source, target.parent, f"{target.stem}-map", ".png")
+            tinted = self._free_name(entry, video, target.parent, target.stem, "-map", ".png")
         return Job(entry, target, tinted, named is not None)
-
-    def _preferred_name(self, entry: _Input) -> tuple[Path, str, str]:
-        source, suffix = entry.path, self._suffix(entry)
-        folder = entry.folder or source.parent
-        stem = source.stem if formats.is_media_name(source) else source.name
-        if os.path.realpath(folder) == os.path.realpath(source.parent):
-            stem += f"-{self._tag}"
-        if self._settings.is_preview and formats.format_of_suffix(suffix) in formats.VIDEO_SUFFIXES:
-            stem += "-preview"
-        return folder, stem, suffix
 
     def _suffix(self, entry: _Input) -> str:
         source, wanted = entry.path, self._settings.format
@@ -206,23 +227,34 @@ class JobList:
         keep = kind == own and source.suffix.lower() != ".mpo"
         return source.suffix if keep else formats.SUFFIXES[kind][0]
 
-    def _free_name(self, source: Path, folder: Path, stem: str, suffix: str) -> Path:
-        real_folder = self.ledger(folder).folder
+    def _free_name(
+        self, entry: _Input, video: bool, folder: Path, stem: str, tag: str, suffix: str
+    ) -> Path:
+        source, real_folder = entry.path, self.ledger(folder).folder
+        is_converted = stem + tag == source.stem and source.suffix.lower() != suffix.lower()
         for number in count(1):
-            if number == 1:
-                name = stem + suffix
-            elif number == 2 and stem == source.stem and source.suffix.lower() != suffix.lower():
-                name = source.name + suffix
-            else:
-                name = f"{stem}-{number}{suffix}"
-            # Many file systems ignore letter case and the form of accents.
-            key = unicodedata.normalize("NFD", str(real_folder / name)).casefold()
-            if key not in self._claimed and self.may_write(real_folder / name, source):
+            mark = {1: "", 2: source.suffix if is_converted else "-2"}.get(number, f"-{number}")
+            name = _shortened(stem, tag + mark + suffix)
+            key = folded(real_folder / name)
+            if key not in self._claimed and self.may_write(real_folder / name, entry, video):
                 self._claimed.add(key)
                 break
         return folder / name
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
+def _shortened(stem: str, ending: str) -> str:
+    while is_too_long(stem + ending):
+        stem = stem[:-1]
+    return stem + ending
+
+
+def _is_video_suffix(suffix: str) -> bool:
+    return formats.format_of_suffix(suffix) in formats.VIDEO_SUFFIXES
+
+
+def _is_hidden(path: Path) -> bool:
+    if sys.platform == "win32":
+        with suppress(OSError):
+            if path.lstat().st_file_attributes & stat.FILE_ATTRIBUTE_HIDDEN:
+                return True
+    return path.name.startswith(".")

@@ -9,12 +9,15 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import sys
 import threading
+import unicodedata
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from armcuda.atomic import locked
+from armcuda import progress
+from armcuda.atomic import identity, locked, make_as_private
 
 LEDGER_NAME = ".armcuda-done.jsonl"
 
@@ -34,15 +37,26 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path.parent), path.name)
 
 
+def folded(name: str | Path) -> str:
+    """Many file systems ignore letter case and the form of accents."""
+    return unicodedata.normalize("NFD", str(name)).casefold()
+
+
 def digest_of(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return _digest(file)
 
 
 def source_stamp(path: Path) -> str:
-    """While this stays the same, the file need not be read. `cp -p` cannot fake the ctime."""
+    """Changes with the file. `cp -p` cannot fake the ctime, but on Windows that is its birth."""
     status = path.stat()
     return f"{_stamp(status)} {status.st_ctime_ns}"
+
+
+def is_unchanged(source: Path, record: Record) -> bool:
+    if sys.platform != "win32" and record.source_stamp == source_stamp(source):
+        return True
+    return record.source_digest == digest_of(source)
 
 
 class Ledger:
@@ -54,7 +68,7 @@ class Ledger:
 
     def record_of(self, name: str) -> Record | None:
         """The record of the file that has this name now, if we wrote it."""
-        path = self.folder / name
+        path, name = self.folder / name, folded(name)
         with suppress(OSError):
             self._catch_up()
             if name not in self._records or not path.is_file():
@@ -64,13 +78,13 @@ class Ledger:
                 records, stamp = self._records[name][::-1], _stamp(os.fstat(file.fileno()))
                 if found := next((each for each in records if each.stamp == stamp), None):
                     return found
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
+                digest = _digest(file)
                 return next((each for each in records if each.digest == digest), None)
         return None
 
     def was_made_from(self, record: Record, source: Path) -> bool:
         recorded = self.source_of(record)
-        if recorded == real_path(source):
+        if folded(recorded) == folded(real_path(source)) and identity(recorded) == identity(source):
             return True
         with suppress(OSError):  # the input may have moved
             return not recorded.exists() and digest_of(source) == record.source_digest
@@ -87,11 +101,16 @@ class Ledger:
         self, name: str, partial: Path, source: Path, version: tuple[str, str], settings: str
     ) -> None:
         """Needs the lock. `version` is the source's stamp and digest from before it was read."""
-        relative = os.path.relpath(real_path(source), self.folder)
-        record = Record(
-            name, _stamp(partial.stat()), digest_of(partial), relative, *version, settings
-        )
+        place = real_path(source)
+        with suppress(ValueError):  # no relative path leads to another drive
+            place = Path(os.path.relpath(place, self.folder))
+        stamp = _stamp(partial.stat())
+        record = Record(name, stamp, digest_of(partial), place.as_posix(), *version, settings)
+        (self.folder / LEDGER_NAME).touch(partial.stat().st_mode & 0o777)
         with (self.folder / LEDGER_NAME).open("a") as file:
+            make_as_private(
+                self.folder / LEDGER_NAME, partial
+            )  # it holds the input's path and hash
             # The first newline ends any line that a full disk cut short.
             file.write(f"\n{json.dumps(record._asdict())}\n")
             file.flush()
@@ -107,7 +126,15 @@ class Ledger:
                 with suppress(ValueError, TypeError, RecursionError):  # a bad line counts as none
                     record = Record(**json.loads(line))
                     if all(isinstance(value, str) and "\0" not in value for value in record):
-                        self._records.setdefault(record.name, []).append(record)
+                        self._records.setdefault(folded(record.name), []).append(record)
+
+
+def _digest(file: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    while block := file.read(2**22):
+        progress.report(0)  # a film may take a minute
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def _stamp(status: os.stat_result) -> str:
