@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -47,6 +47,11 @@ class Enlarger:
     def frame_done(self) -> None:
         self._on_frame()
         self.check_stop()
+
+    def bands(self, pipeline: Pipeline, pixels: Pixels) -> Generator[Pixels, None, None]:
+        """A still picture's result from top to bottom. It makes no map."""
+        with self._lock:
+            yield from pipeline.bands(pixels, self._settings.dial)
 
     def start(self, pipeline: Pipeline, moving: bool) -> Enlarge:
         """If `moving`, the function remembers the last frame, and progress counts whole frames."""

@@ -14,7 +14,6 @@ from armcuda import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-DEPTH = 2
 POLL_SECONDS = 0.1
 _GRACE_SECONDS = 0.3  # in which stopped work can reach its next report
 
@@ -69,8 +68,8 @@ def interruptibly(
 
 
 @contextmanager
-def ahead(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
-    """The same items, made on another thread at most `DEPTH` ahead of the one in use.
+def ahead(items: Generator[Item, None, None], depth: int = 2) -> Iterator[Iterator[Item]]:
+    """The same items, made on another thread at most `depth` ahead of the one in use.
 
     On leaving, that thread has stopped, so what it read from can be closed.
     """
@@ -78,7 +77,7 @@ def ahead(items: Generator[Item, None, None]) -> Iterator[Iterator[Item]]:
     advance = watch.watching(next, items, None)
 
     def taken() -> Iterator[Item]:
-        coming: deque[Future[Any]] = deque(thread.submit(advance) for _ in range(DEPTH))
+        coming: deque[Future[Any]] = deque(thread.submit(advance) for _ in range(depth))
         while True:
             progress.report(watch.share)
             if wait([coming[0]], POLL_SECONDS).done:

@@ -108,6 +108,11 @@ class Page:
         return self.size.area * self.channels * {8: 1, 32: 8}.get(self.bits, 2)
 
     @property
+    def band_rows(self) -> int:
+        """So many make a few megabytes, which one thread encodes."""
+        return BAND_ROWS * max(_BAND_BYTES * self.size.height // (self.most_bytes * BAND_ROWS), 1)
+
+    @property
     def upright_size(self) -> Size:
         return Size(*self.size.shape) if self.orientation > 4 else self.size
 
@@ -150,25 +155,27 @@ class Picture:
     notes: list[str] = field(default_factory=list)  # what was left behind; a writer adds to them
     bands: Iterator[Raster] | None = None  # the only frame's rows, for a writer that streams them
 
-    def banded_frames(self) -> Iterator[Iterator[Raster]]:
-        """Each frame as bands of a few megabytes, whose heights are multiples of `BAND_ROWS`."""
-        page = self.pages[0]
-        step = BAND_ROWS * max(_BAND_BYTES * page.size.height // (page.most_bytes * BAND_ROWS), 1)
-
-        def cut(parts: Iterable[Raster]) -> Iterator[Raster]:
-            done = 0
-            for part in parts:
-                for top in range(0, len(part), step):
-                    progress.report((done + top) / page.size.height if len(self.pages) == 1 else 0)
-                    yield part[top : top + step]
-                done += len(part)
-
-        return map(cut, [self.bands] if self.bands else ([frame] for frame in self.frames()))
-
     @property
     def content(self) -> Content:
         lossy = Content.LOSSY_MOTION if self.animation else Content.LOSSY_STILL
         return lossy if self.lossy else Content.CLEAN
+
+    def banded_frames(self) -> Iterator[Iterator[Raster]]:
+        """Each frame in bands of its page's `band_rows`."""
+        parts: Iterable[Iterable[Raster]] = [self.bands] if self.bands else zip(self.frames())
+        return (self._recut(*pair) for pair in zip(self.pages, parts, strict=True))
+
+    def _recut(self, page: Page, parts: Iterable[Raster]) -> Iterator[Raster]:
+        held: list[Raster] = []
+        done, height = 0, page.size.height
+        for part in parts:
+            while len(part):
+                progress.report(done / height if len(self.pages) == 1 else 0)
+                count = min(page.band_rows - done % page.band_rows, len(part))
+                held, part, done = [*held, part[:count]], part[count:], done + count
+                if done % page.band_rows == 0 or done == height:
+                    yield held[0] if len(held) == 1 else np.concatenate(held)
+                    held = []
 
 
 def whole_delays(delays: list[Fraction], per_second: int) -> list[int]:

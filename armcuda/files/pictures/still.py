@@ -39,7 +39,7 @@ class Still:
         return to_bytes(pixels)
 
 
-def read_still(source: Source) -> Still:
+def read_still(source: Source, max_pixels: int | None = None) -> Still:
     """A bad file, or a video, is a ValueError or an OSError."""
     shallow = isinstance(source, Path) and source.suffix.lower() in _SHALLOW_SUFFIXES
     kind = "shallow" if shallow else formats.identify(source)
@@ -48,6 +48,8 @@ def read_still(source: Source) -> Still:
     picture = read_picture(source, kind)
     page, profile = picture.pages[0], profiles.profile_of(picture.pages[0])
     check_output_size(*page.size[::-1])
+    if max_pixels and page.size.area > max_pixels:
+        raise ValueError(f"it is {page.size}, beyond the {max_pixels:,} pixels of max_pixels")
     pixels = page.upright(next(picture.frames()))[:, :, : page.colours + page.alpha]
     stretched = page.bits > 16 and not -0.5 <= pixels.min() <= pixels.max() <= 1.5
     if page.bits > 16:

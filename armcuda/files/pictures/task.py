@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import math
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -24,7 +23,6 @@ from armcuda.files.overlap import ahead, interruptibly
 from armcuda.files.pictures import exif, png, profiles, xmp
 from armcuda.files.pictures.capabilities import CAPABILITIES, GRADED, ON_OR_OFF, OPAQUE, obstacle
 from armcuda.files.pictures.picture import (
-    BAND_ROWS,
     CMYK,
     LOSSLESS,
     Encoding,
@@ -40,13 +38,11 @@ from armcuda.files.settings import Settings
 from armcuda.images.channels import Channels
 from armcuda.images.size import Size
 from armcuda.images.sizing import Sizing
-from armcuda.images.tiles import Rectangle
 from armcuda.models.defaults import Content
 from armcuda.native import default_threads
-from armcuda.pipeline import Pipeline
+from armcuda.pipeline import BAND_BYTES, Pipeline
 
-STREAMED_BYTES = 2**28
-_BAND_SOURCE_ROWS = 128  # fewer would spend much of the work on each band's halo
+_STREAMED = ("png", "jpeg", "tiff")  # the other encoders need a whole frame
 _NETWORK_SHARE = 0.6  # of a single picture's progress; the rest is the encoder's
 _Stage = Generator[Raster, None, None]
 _WRITERS = {"bmp": "bitmaps:write_bmp", "tiff": "tiff_writing:write"}
@@ -103,10 +99,9 @@ class PictureTask:
         self._plans *= len(picture.pages) // len(distinct)
         self.pipeline, self.sizing = pipelines[0], pipelines[0].sizing
         self.frames: int | None = len(picture.pages)
-        self.memory: int | None = largest * min(self.frames, 4)
         self._in_bands = self._can_stream(self._plans[0])
-        if self._in_bands:
-            self.memory = None  # its bands keep the network and the encoder busy by themselves
+        largest = min(largest, 3 * BAND_BYTES) if self._in_bands else largest
+        self.memory: int | None = (largest + distinct[0].most_bytes) * min(self.frames, 4)
 
     def prepared(self, target: Path, key: str, enlarger: Enlarger) -> nullcontext[bool]:
         return nullcontext(True)
@@ -127,7 +122,8 @@ class PictureTask:
         result = Picture(pages, lambda: frames, False, animation, self.notes)
         with ExitStack() as stages:
             if self._in_bands:
-                result = replace(result, bands=stages.enter_context(ahead(self._bands())))
+                bands = enlarger.bands(self.pipeline, *self._upright())
+                result = replace(result, bands=stages.enter_context(ahead(bands, depth=1)))
             elif self.frames == 1:
                 with progress.part(0, _NETWORK_SHARE):
                     frames = iter(list(self._enlarged(self._upright(), enlarger)))
@@ -168,13 +164,13 @@ class PictureTask:
             )
 
     def _can_stream(self, plan: _PagePlan) -> bool:
-        """Whether a large result can flow into its encoder in bands, and never be held whole."""
-        page, runners, settings = plan.result, plan.pipeline.runners, self._settings
-        is_plain = page.bits <= 16 and page.colours != CMYK and page.no_data is None
+        """Whether the result can flow into its encoder in bands, and never be held whole."""
+        page, runners = plan.result, plan.pipeline.runners
+        is_plain = page.bits <= 16 and page.colours != CMYK and not page.extra_channels
+        # Another runtime blends its tiles, which it cannot do across bands.
         is_ours = all(runner.model.runtime == "native" for runner in runners)
-        needs_whole = settings.map or settings.deadline_ms is not None or self.frames != 1
-        streams = self._wanted in ("png", "jpeg") and page.most_bytes > STREAMED_BYTES
-        return streams and is_plain and is_ours and not needs_whole
+        needs_whole = self._settings.map or self.frames != 1 or page.no_data is not None
+        return self._wanted in _STREAMED and is_plain and is_ours and not needs_whole
 
     def _refuse_what_cannot_be_held(self, pages: list[Page], sizings: list[Sizing]) -> None:
         sized = [replace(page, size=s.result) for page, s in zip(pages, sizings, strict=True)]
@@ -274,16 +270,6 @@ class PictureTask:
                     results.append(enlarge(group))
             enlarger.frame_done()
             yield channels.join(results)
-
-    def _bands(self) -> _Stage:
-        (frame,), pipeline, dial = self._upright(), self.pipeline, self._settings.dial
-        plan, (width, height) = pipeline.plan(frame, dial), self.sizing.result
-        step = BAND_ROWS * math.ceil(_BAND_SOURCE_ROWS * height / len(frame) / BAND_ROWS)
-        for top in range(0, height, step):
-            box = Rectangle(0, top, width, min(top + step, height))
-            with progress.part(top / height, box.bottom / height):
-                band = pipeline.region(frame, box, dial, plan)
-            yield band
 
 
 def write_map(path: Path, tinted: Any) -> None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
 from PIL.TiffTags import BYTE, LONG, LONG8, RATIONAL, SIGNED_RATIONAL, UNDEFINED
+from zlib_ng import zlib_ng
 
+from armcuda.files.overlap import side_by_side
 from armcuda.files.pictures import exif
-from armcuda.files.pictures.picture import CMYK, Encoding, Page, Picture
+from armcuda.files.pictures.picture import CMYK, Encoding, Page, Picture, Raster
 from armcuda.files.pictures.tiff import BLOBS, DESCRIPTION, DESCRIPTIVE, NO_DATA
 
 _CLASSIC_LIMIT = 2**32 - 2**28
@@ -18,25 +21,39 @@ _CLASSIC_LIMIT = 2**32 - 2**28
 def write(picture: Picture, file: BinaryIO, encoding: Encoding) -> None:
     big = sum(page.most_bytes for page in picture.pages) > _CLASSIC_LIMIT
     with tifffile.TiffWriter(file, bigtiff=big, byteorder="<", ome=False) as tiff:
-        for page, raster in zip(picture.pages, picture.frames(), strict=True):
+        for page, bands in zip(picture.pages, picture.banded_frames(), strict=True):
+            dtype, bands = (first := next(bands)).dtype, chain([first.copy()], bands)
+            del first  # as a view, it would keep all the rows that came with it alive
             stated = page.metadata.resolution
             grey = "miniswhite" if page.white_is_zero else "minisblack"
             extras: Any = ["unassalpha"] * page.alpha + ["unspecified"] * page.extra_channels
             tiff.write(
-                raster if raster.shape[2] > 1 else raster[:, :, 0],
+                side_by_side(_strip, bands, encoding.threads),
+                shape=(*page.size.shape, page.channels)[: 2 + (page.channels > 1)],
+                dtype=dtype,
+                rowsperstrip=page.band_rows,
                 photometric={1: grey, 3: "rgb", CMYK: "separated"}[page.colours],
-                planarconfig="contig" if raster.shape[2] > 1 else None,
+                planarconfig="contig" if page.channels > 1 else None,
                 extrasamples=extras,
                 compression="zlib",
-                compressionargs={"level": 2},
-                predictor=raster.dtype.kind != "f" and raster.itemsize < 8,
+                predictor=_is_predicted(dtype),
                 resolution=stated and stated.ratios,
                 resolutionunit="inch" if stated and stated.physical else "none",
                 extratags=_tags(page, file, big),
-                maxworkers=encoding.threads,
                 software=False,
                 metadata=None,
             )
+
+
+def _is_predicted(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind != "f" and dtype.itemsize < 8
+
+
+def _strip(band: Raster) -> bytes:
+    stored = band.astype(band.dtype.newbyteorder("<"), order="C")
+    if _is_predicted(band.dtype):
+        stored[:, 1:] -= band[:, :-1]
+    return zlib_ng.compress(stored.data, 2)
 
 
 def _tags(page: Page, file: BinaryIO, big: bool) -> list[Any]:
