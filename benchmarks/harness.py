@@ -19,7 +19,6 @@ from armcuda import Upscaler
 from armcuda.calibration.machine import Machine
 from armcuda.calibration.survey import Survey, survey
 from armcuda.data.inputs import Inputs
-from armcuda.engines.cpu import CpuEngine
 from armcuda.models.catalogue import open_model
 from armcuda.models.model import Model
 from armcuda.native import default_threads, instruction_set
@@ -120,7 +119,4 @@ def processor() -> str:
 
 
 def describe_machine(threads: int) -> str:
-    engine = CpuEngine(open_model())
-    # Over two seconds, as a virtual machine's cores may share a real one for a while.
-    peak = max(engine.peak_gflops(threads) for _ in range(60))
-    return f"{processor()}, {instruction_set()}, {threads} threads, peak {peak:.0f} GFLOP/s"
+    return f"{processor()}, {instruction_set()}, {threads} threads"

@@ -52,10 +52,10 @@ def needs_gradients(pixels: Pixels) -> bool:
 
 def can_be_read(pixels: Pixels) -> bool:
     """A meta tensor has no values, and while a CUDA graph is captured they are not yet there."""
-    if not is_tensor(pixels):
-        return True
-    capturing = pixels.is_cuda and sys.modules["torch"].cuda.is_current_stream_capturing()
-    return not (pixels.is_meta or capturing)
+    if not is_tensor(pixels) or not pixels.is_cuda:
+        return not getattr(pixels, "is_meta", False)
+    with (cuda := sys.modules["torch"].cuda).device(pixels.device):
+        return not cuda.is_current_stream_capturing()
 
 
 def allows_shortcuts(pixels: Pixels) -> bool:
