@@ -1,37 +1,87 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from armcuda.engines.quantising import IntegerLayer
+from armcuda.images.lanczos import NativeResampling
 from armcuda.images.views import NativeImage
 from armcuda.networks.program import Program
 
-def instruction_sets() -> list[str]: ...
-def has_int16(instruction_set: str) -> bool: ...
-def has_int8(instruction_set: str) -> bool: ...
-def switches(
-    work: Sequence[float], quality: NDArray[np.float64]
-) -> list[tuple[int, int, float]]: ...
+_Result_co = TypeVar("_Result_co", covariant=True)
 
-class Engine:
-    def __init__(
-        self, programs: Sequence[Program], instruction_set: str, integers: bool
-    ) -> None: ...
+# Does nothing until it is started or advanced. Leaving its `with` block cancels what is left.
+class Job(Generic[_Result_co]):
+    def start(self) -> None: ...
+    def advance(self, milliseconds: int) -> bool: ...
+    def share_done(self) -> float: ...
+    def result(self) -> _Result_co: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *exception: object) -> None: ...
+
+def instruction_sets() -> list[str]: ...
+def has_int16(isa: str) -> bool: ...
+def has_int8(isa: str) -> bool: ...
+def copying(source: NativeImage, target: NativeImage, threads: int) -> Job[None]: ...
+def finding_changes(
+    image: NativeImage, last: NativeImage, patch: int, reach: int
+) -> Job[NDArray[np.bool_]]: ...
+def finding_ranges(image: NativeImage, isa: str) -> Job[NDArray[np.float32]]: ...
+def interpolating(
+    source: NativeImage,
+    target: NativeImage,
+    patch: int,
+    skipped: NDArray[np.bool_],
+    isa: str,
+    threads: int,
+) -> Job[None]: ...
+def resampling(
+    resamplings: Sequence[NativeResampling], wrap: bool, isa: str, threads: int
+) -> Job[None]: ...
+def scoring(
+    image: NativeImage, patch: int, operator: int, isa: str, threads: int
+) -> Job[NDArray[np.int32]]: ...
+def packing(
+    programs: Sequence[Program], isa: str, integers: bool, threads: int
+) -> Job[FloatEngine]: ...
+
+class FloatEngine:
     def uses_integers(self, branch: int) -> bool: ...
-    def upscale(
+    # The result marks the patches on which the network was unstable.
+    def upscaling(
         self,
         source: NativeImage,
         target: NativeImage,
         patch: int,
         branches: NDArray[np.uint8],
         threads: int,
-    ) -> NDArray[np.uint8]: ...
+    ) -> Job[NDArray[np.uint8]]: ...
+
+class Int8Engine:
+    def __init__(
+        self, networks: Sequence[Sequence[IntegerLayer]], scale: int, isa: str
+    ) -> None: ...
+    def upscaling(
+        self,
+        source: NativeImage,
+        target: NativeImage,
+        patch: int,
+        branches: NDArray[np.uint8],
+        threads: int,
+    ) -> Job[None]: ...
+
+def switches(
+    work: Sequence[float], quality: NDArray[np.float64]
+) -> list[tuple[int, int, float]]: ...
 
 class Planner:
     def __init__(self, branches: Sequence[Sequence[tuple[int, int, float]]], fold: int) -> None: ...
-    def cost(self, height: int, width: int, patch: int, branches: NDArray[np.uint8]) -> float: ...
-    def spend(
+    # The result has no axes.
+    def costing(
+        self, height: int, width: int, patch: int, branches: NDArray[np.uint8]
+    ) -> Job[NDArray[np.float64]]: ...
+    def spending(
         self,
         height: int,
         width: int,
@@ -40,50 +90,4 @@ class Planner:
         bins: tuple[int, int, int],
         quality: NDArray[np.float64],
         budget: float,
-    ) -> NDArray[np.uint8]: ...
-
-def value_range(image: NativeImage, instruction_set: str) -> list[float]: ...
-def edge_scores(
-    image: NativeImage, patch: int, operator: int, instruction_set: str, threads: int
-) -> NDArray[np.int32]: ...
-def interpolate(
-    source: NativeImage,
-    target: NativeImage,
-    patch: int,
-    skipped: NDArray[np.bool_],
-    instruction_set: str,
-    threads: int,
-) -> None: ...
-def resample(
-    source: NativeImage,
-    target: NativeImage,
-    rows: tuple[NDArray[np.int32], NDArray[np.float32]],
-    columns: tuple[NDArray[np.int32], NDArray[np.float32]],
-    wrap: bool,
-    threads: int,
-) -> None: ...
-def find_changes(
-    image: NativeImage, last: NativeImage, patch: int, reach: int
-) -> NDArray[np.bool_]: ...
-def copy_image(source: NativeImage, target: NativeImage, threads: int) -> None: ...
-
-class Int8Engine:
-    def __init__(
-        self, networks: Sequence[Sequence[IntegerLayer]], scale: int, kernels: str
-    ) -> None: ...
-    def upscale(
-        self,
-        source: NativeImage,
-        target: NativeImage,
-        patch: int,
-        branches: NDArray[np.uint8],
-        threads: int,
-    ) -> None: ...
-
-def filter_planes(
-    filters: Sequence[tuple[object, ...]],
-    wrap: bool,
-    kernels: str,
-    threads: int,
-    meanwhile: Callable[[], object] | None,
-) -> None: ...
+    ) -> Job[NDArray[np.uint8]]: ...

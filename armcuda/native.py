@@ -1,17 +1,39 @@
-"""What every call of the CPU's kernels needs: an instruction set and a number of threads."""
+"""How the CPU's kernels are called: with which instructions and threads, and as jobs that stop."""
 
 from __future__ import annotations
 
 import math
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
-from armcuda import _cpu
+from armcuda import _cpu, progress
+
+Result = TypeVar("Result")
+
+# Short enough for Ctrl-C to seem immediate, and long beside a wait for the GIL.
+TURN_MS = 100
 
 _USABLE = _cpu.instruction_sets()
 _CGROUP = Path("/sys/fs/cgroup")
+_single_threaded = ContextVar("single_threaded", default=False)
+
+
+def finish(job: _cpu.Job[Result], share: float | None = None) -> Result:
+    """Runs a job in turns, between which Ctrl-C and progress observers may raise.
+
+    No thread touches the job's images once this has returned or raised. A job that is a small part
+    of its call reports `share` in place of its own: 0 before the main work, and 1 after it.
+    """
+    with job:
+        while not job.advance(TURN_MS):
+            progress.report(job.share_done() if share is None else share)
+    return job.result()
 
 
 def instruction_set() -> str:
@@ -20,6 +42,21 @@ def instruction_set() -> str:
     if chosen not in _USABLE:
         raise ValueError(f"ARMCUDA_ISA is {chosen!r}, but this machine runs {', '.join(_USABLE)}")
     return chosen
+
+
+def thread_count(asked: int | None) -> int:
+    """How many threads a job gets."""
+    return 1 if _single_threaded.get() else asked or default_threads()
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """This thread's jobs get no helpers. For a caller that spreads small images over threads."""
+    token = _single_threaded.set(True)
+    try:
+        yield
+    finally:
+        _single_threaded.reset(token)
 
 
 def default_threads() -> int:

@@ -15,11 +15,11 @@ import numpy as np
 
 from armcuda import Upscaler, _cpu
 from armcuda.engines.engine import patch_grid
-from armcuda.engines.int8 import plane_kernels
 from armcuda.engines.quantising import quantise
 from armcuda.images.frames.layouts import samples
 from armcuda.images.views import Image
 from armcuda.models.catalogue import open_model
+from armcuda.native import finish, instruction_set
 
 Frames = list[av.VideoFrame]
 
@@ -128,14 +128,17 @@ def report_kernels(threads: int, rounds: int) -> None:
     widest = np.full(patch_grid(shape, model.patch), len(networks), np.uint8)
     arguments = plane.native(), out.native(), model.patch, widest, threads
     print("the widest branch alone")
-    for name, family, has_int8 in _cpu.plane_kernels():
-        if has_int8:
-            runners = {
-                "int8": partial(_cpu.Int8Engine(networks, 2, name).upscale, *arguments),
-                "fp32": partial(_cpu.Engine(programs, family, False).upscale, *arguments),
-            }
-            times = harness.time_in_turns(runners, 3 * rounds, settle=0)
-            print(f"  {name}: {times['int8']:.1f} ms, and {times['fp32']:.1f} in fp32")
+
+    def run(engine: _cpu.Int8Engine | _cpu.FloatEngine) -> None:
+        finish(engine.upscaling(*arguments))
+
+    for name in filter(_cpu.has_int8, _cpu.instruction_sets()):
+        runners = {
+            "int8": partial(run, _cpu.Int8Engine(networks, 2, name)),
+            "fp32": partial(run, finish(_cpu.packing(programs, name, False, threads))),
+        }
+        times = harness.time_in_turns(runners, 3 * rounds, settle=0)
+        print(f"  {name}: {times['int8']:.1f} ms, and {times['fp32']:.1f} in fp32")
 
 
 def main() -> None:
@@ -148,7 +151,7 @@ def main() -> None:
     clips = options.clips or sorted((harness.DATA / "video").glob("*.mp4"))
     if not clips:
         parser.error("name at least one clip")
-    print(f"{harness.processor()}, {plane_kernels().name}, {options.threads} threads")
+    print(f"{harness.processor()}, {instruction_set()}, {options.threads} threads")
     if options.only in (None, "kernels"):
         report_kernels(options.threads, options.rounds)
     for path in clips if options.only != "kernels" else []:

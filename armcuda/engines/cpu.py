@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,8 @@ from armcuda.engines.engine import UNCHANGED, Route, branch_of_patch
 from armcuda.engines.probe import PROBE_SIDE, probe_picture
 from armcuda.images.views import Image, sample_type, spread
 from armcuda.models.model import Model
-from armcuda.native import default_threads, instruction_set
+from armcuda.native import finish, instruction_set, thread_count
+from armcuda.networks.program import Program
 
 LEAST_INTEGER_PSNR = 65
 
@@ -37,40 +39,45 @@ class CpuEngine:
         return any(map(self._for_bytes.uses_integers, range(1, self._model.graph.branches)))
 
     def upscale(self, image: Image, out: Image, route: Route) -> None:
-        model, threads = self._model, self._threads or default_threads()
+        model, threads = self._model, thread_count(self._threads)
         branches = branch_of_patch(route, model, image, threads)
-        native, pictures = self._native_for(image), (image.native(), out.native(), model.patch)
-        unstable = native.upscale(*pictures, branches, threads)
-        if unstable.any() and native is not self._for_floats:
+        native, images = self._native_for(image, out), (image.native(), out.native(), model.patch)
+        unstable = finish(native.upscaling(*images, branches, threads))
+        if unstable is not None and unstable.any() and native is not self._for_floats:
             # Where a network is unstable, int16's small errors grow into other pixels.
             again = np.where(spread(unstable > 0, 1, 1), branches, np.uint8(UNCHANGED))
-            self._for_floats.upscale(*pictures, again, threads)
+            finish(self._for_floats.upscaling(*images, again, threads), share=1)
 
-    def _native_for(self, image: Image) -> _cpu.Engine:
+    def _native_for(self, image: Image, out: Image) -> _cpu.FloatEngine | _cpu.Int8Engine:
         return self._for_bytes if sample_type(image.pixels) == "uint8" else self._for_floats
 
     @cached_property
-    def _for_floats(self) -> _cpu.Engine:
-        return _cpu.Engine(self._model.programs(self._strength), self._instruction_set, False)
+    def _for_floats(self) -> _cpu.FloatEngine:
+        return self._packed(self._model.programs(self._strength), False)
 
     @cached_property
-    def _for_bytes(self) -> _cpu.Engine:
+    def _for_bytes(self) -> _cpu.FloatEngine:
         """The integer engine if it is close enough to fp32 on one fixed picture."""
         if not (self._may_use_integers and _cpu.has_int16(self._instruction_set)):
             return self._for_floats
         programs = self._model.programs(self._strength)
         # The fp32 engine is gone before the other is made: a large model's takes 270 MB.
-        exact = self._probe(_cpu.Engine(programs, self._instruction_set, False))
-        engine = _cpu.Engine(programs, self._instruction_set, True)
+        exact = self._probe(self._packed(programs, False))
+        engine = self._packed(programs, True)
         errors = np.square(self._probe(engine) - exact).mean((1, 2, 3))
         return engine if errors.max() <= 10 ** (-LEAST_INTEGER_PSNR / 10) else self._for_floats
 
-    def _probe(self, engine: _cpu.Engine) -> NDArray[np.float32]:
+    def _packed(self, programs: Sequence[Program], integers: bool) -> _cpu.FloatEngine:
+        threads = thread_count(self._threads)
+        return finish(_cpu.packing(programs, self._instruction_set, integers, threads), share=0)
+
+    def _probe(self, engine: _cpu.FloatEngine) -> NDArray[np.float32]:
         """Each width's result, before it is rounded to bytes."""
-        side, threads = PROBE_SIDE * self._model.scale, self._threads or default_threads()
+        side, threads = PROBE_SIDE * self._model.scale, thread_count(self._threads)
         source = Image(probe_picture())
         results = np.empty((len(self._model.graph.widths), side, side, 3), np.float32)
         for branch, result in enumerate(results, 1):
             plan = np.full((1, 1), branch, np.uint8)
-            engine.upscale(source.native(), Image(result).native(), PROBE_SIDE, plan, threads)
+            images = source.native(), Image(result).native()
+            finish(engine.upscaling(*images, PROBE_SIDE, plan, threads), share=0)
         return results

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from armcuda import _cpu
 from armcuda.engines.cpu import CpuEngine
-from armcuda.engines.engine import Route, branch_of_patch
 from armcuda.engines.quantising import quantise, shape_of_peaks
 from armcuda.images.views import Image
-from armcuda.native import default_threads, instruction_set
+from armcuda.native import instruction_set
 
 
 class PlaneKernels(NamedTuple):
@@ -25,14 +24,9 @@ def plane_kernels() -> PlaneKernels:
 class Int8Engine(CpuEngine):
     """Colour and floats run as in any `CpuEngine`."""
 
-    def upscale(self, image: Image, out: Image, route: Route) -> None:
+    def _native_for(self, image: Image, out: Image) -> _cpu.FloatEngine | _cpu.Int8Engine:
         is_plane = image.pixels.shape[2] == 1 and not (image.holds_floats or out.holds_floats)
-        if not is_plane or self._for_planes is None:
-            super().upscale(image, out, route)
-            return
-        model, threads = self._model, self._threads or default_threads()
-        branches = branch_of_patch(route, model, image, threads)
-        self._for_planes.upscale(image.native(), out.native(), model.patch, branches, threads)
+        return (is_plane and self._for_planes) or super()._native_for(image, out)
 
     @cached_property
     def _for_planes(self) -> _cpu.Int8Engine | None:

@@ -7,6 +7,7 @@ import math
 from armcuda import _cpu
 from armcuda.images.scores import value_range
 from armcuda.images.views import Image, can_be_read, gatherable, on_host, widened
+from armcuda.native import finish
 
 # Resampling and augmentation overshoot a little; 0 to 255, or -1 to 1, is a mistake.
 FLOAT_RANGE = (-0.5, 1.5)
@@ -14,7 +15,7 @@ FLOAT_RANGE = (-0.5, 1.5)
 
 def copy_pixels(source: Image, target: Image, threads: int) -> None:
     if on_host(source.pixels) and on_host(target.pixels):
-        _cpu.copy_image(source.unordered(), target.unordered(), threads)
+        finish(_cpu.copying(source.unordered(), target.unordered(), threads), share=1)
     else:
         target.pixels[:].copy_(source.pixels)
 

@@ -17,6 +17,7 @@ from armcuda.engines.scores import edge_scores
 from armcuda.images.views import Image
 from armcuda.models.any_model import AnyModel
 from armcuda.models.tables import RULES, Tables
+from armcuda.native import finish
 from armcuda.routing.dial import Dial
 
 Scores = NDArray[np.int32]
@@ -105,10 +106,13 @@ class Planner:
     def spend(self, scores: Scores, shape: tuple[int, int], budget: float) -> Branches:
         tables = self.tables
         quality = tables.quality[self.rule]
-        return self._native.spend(*shape, tables.patch, scores, tables.bins, quality, float(budget))
+        job = self._native.spending(
+            *shape, tables.patch, scores, tables.bins, quality, float(budget)
+        )
+        return finish(job)
 
     def cost(self, branches: Branches, shape: tuple[int, int]) -> float:
-        return self._native.cost(*shape, self.patch, branches)
+        return float(finish(self._native.costing(*shape, self.patch, branches)))
 
     def _by_table(self, dial: Dial) -> OneBranch | ByBin:
         if dial.branch is not None:

@@ -15,6 +15,7 @@ from armcuda.images.layers import Patches
 from armcuda.images.views import Image, array_library, bits_of, device_of, spread
 from armcuda.models.any_model import AnyModel
 from armcuda.models.model import FAINT_REACH
+from armcuda.native import finish
 from armcuda.routing.planner import Branches
 
 # Keeping a result costs a copy of it. That is paid for the first frames, and for so many after each
@@ -81,7 +82,8 @@ class Reuse:
         """The patches whose branch has changed, or a pixel in their reach."""
         pixels, patch, reach = source.pixels, self._model.patch, self._model.reach
         if device_of(pixels) == "cpu":
-            changed = _cpu.find_changes(source.unordered(), self._last.unordered(), patch, reach)
+            images = source.unordered(), self._last.unordered()
+            changed = finish(_cpu.finding_changes(*images, patch, reach), share=0)
         else:
             changed = changes_in_torch(source, self._last, patch, reach)
             self._last = Image(pixels.clone())
@@ -97,7 +99,7 @@ def with_surroundings(patches: Patches, model: AnyModel) -> Patches:
 
 
 def changes_in_torch(image: Image, last: Image, patch: int, reach: int) -> Patches:
-    """The twin of `_cpu.find_changes`, for any device."""
+    """The twin of `_cpu.finding_changes`, for any device."""
     functional = sys.modules["torch"].nn.functional
     differs = (bits_of(image.pixels) != bits_of(last.pixels)).any(2)[None].half()
     below, right = (-side % patch + reach for side in image.shape)

@@ -2,8 +2,8 @@
 #include <string>
 
 #include "bindings/arguments.h"
+#include "bindings/int8.h"
 #include "bindings/pixels.h"
-#include "bindings/planes.h"
 #include "core/planner.h"
 #include "cpu/dispatch.h"
 #include "cpu/float/engine.h"
@@ -11,7 +11,7 @@
 namespace armcuda::bindings {
 namespace {
 
-using Engine = cpu::FloatEngine;
+using cpu::FloatEngine;
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
@@ -19,24 +19,21 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
-std::unique_ptr<Engine> make_engine(const py::sequence& objects, const std::string& instruction_set,
-                                    bool integers) {
-  require(!integers || kernels_named(instruction_set).has_int16, "these kernels have no int16");
-  return std::make_unique<Engine>(to_programs(objects), kernels_named(instruction_set), integers);
+NewJob packing(const py::sequence& programs, const std::string& isa, bool integers, int threads) {
+  require(!integers || kernels_named(isa).has_int16, "these kernels have no int16");
+  const py::object engine = py::cast(std::make_unique<FloatEngine>(kernels_named(isa)));
+  return new_job(engine.cast<FloatEngine&>().pack(to_programs(programs), integers), threads,
+                 engine);
 }
 
-Array<uint8_t> upscale(const Engine& engine, const NativeImage& source, const NativeImage& target,
-                       int patch, const Array<uint8_t>& branches, int threads) {
+NewJob upscaling(const FloatEngine& engine, const NativeImage& source, const NativeImage& target,
+                 int patch, const Array<uint8_t>& branches, int threads) {
   const ImageView from = to_view(source), to = to_view(target);
-  require_enlargement(from, to, engine.scale());
-  const PatchGrid grid = to_grid(from.height, from.width, patch, branches);
-  require_branches(branches, engine.branch_count());
-  std::vector<uint8_t> unstable(grid.count());
-  {
-    py::gil_scoped_release release;
-    engine.upscale(from, to, patch, branches.data(), threads, unstable.data());
-  }
-  return Array<uint8_t>({grid.rows(), grid.columns()}, unstable.data());
+  require_plan(engine, from, to, patch, branches);
+  Array<uint8_t> unstable({branches.shape(0), branches.shape(1)});
+  std::fill_n(unstable.mutable_data(), unstable.size(), 0);
+  return new_job(engine.upscale(from, to, patch, branches.data(), unstable.mutable_data()), threads,
+                 unstable);
 }
 
 Planner make_planner(const std::vector<std::vector<std::tuple<int, int, double>>>& branches,
@@ -50,22 +47,25 @@ Planner make_planner(const std::vector<std::vector<std::tuple<int, int, double>>
   return Planner(std::move(costs), fold);
 }
 
-double cost(const Planner& planner, int height, int width, int patch,
-            const Array<uint8_t>& branches) {
+NewJob costing(const Planner& planner, int height, int width, int patch,
+               const Array<uint8_t>& branches) {
   const PatchGrid grid = to_grid(height, width, patch, branches);
   require_branches(branches, planner.branch_count());
-  return planner.cost(grid, branches.data());
+  Array<double> cost(std::vector<py::ssize_t>{});
+  return new_job(cpu::in_steps(planner.cost(grid, branches.data(), cost.mutable_data())), 1, cost,
+                 branches);
 }
 
-Array<uint8_t> spend(const Planner& planner, int height, int width, int patch,
-                     const Array<int32_t>& scores, std::array<int, 3> bins,
-                     const Array<double>& quality, double budget) {
+NewJob spending(const Planner& planner, int height, int width, int patch,
+                const Array<int32_t>& scores, std::array<int, 3> bins, const Array<double>& quality,
+                double budget) {
   const PatchGrid grid = to_grid(height, width, patch, scores);
   require(bins[0] < bins[1] && bins[2] > 0 && quality.size() == planner.branch_count() * bins[2],
           "a table needs one entry for each branch and bin");
-  const auto branches =
-      planner.spend(grid, scores.data(), {bins[0], bins[1], bins[2]}, quality.data(), budget);
-  return Array<uint8_t>({grid.rows(), grid.columns()}, branches.data());
+  Array<uint8_t> branches({grid.rows(), grid.columns()});
+  auto step = planner.spend(grid, scores.data(), {bins[0], bins[1], bins[2]}, quality.data(),
+                            budget, branches.mutable_data());
+  return new_job(cpu::in_steps(std::move(step)), 1, branches, py::make_tuple(scores, quality));
 }
 
 std::vector<std::tuple<int, int, double>> switches(const std::vector<double>& work,
@@ -85,17 +85,18 @@ PYBIND11_MODULE(_cpu, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("has_int16", [](const std::string& name) { return kernels_named(name).has_int16; });
   module.def("has_int8", [](const std::string& name) { return bool(kernels_named(name).int8); });
-  bind_planes(module);
-  module.def("switches", switches);
+  bind_job(module);
   bind_pixels(module);
-  py::class_<Engine>(module, "Engine", py::module_local())
-      .def(py::init(&make_engine))
-      .def("upscale", upscale)
-      .def("uses_integers", &Engine::uses_integers);
+  bind_int8(module);
+  py::class_<FloatEngine>(module, "FloatEngine", py::module_local())
+      .def("upscaling", upscaling, py::keep_alive<0, 1>())
+      .def("uses_integers", &FloatEngine::uses_integers);
+  module.def("packing", packing);
   py::class_<Planner>(module, "Planner", py::module_local())
       .def(py::init(&make_planner))
-      .def("cost", cost)
-      .def("spend", spend);
+      .def("costing", costing, py::keep_alive<0, 1>())
+      .def("spending", spending, py::keep_alive<0, 1>());
+  module.def("switches", switches);
 }
 
 }  // namespace armcuda::bindings

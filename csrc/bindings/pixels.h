@@ -3,21 +3,13 @@
 
 #include <utility>
 
-#include "bindings/arguments.h"
+#include "bindings/job.h"
 #include "cpu/changes.h"
 #include "cpu/pixels.h"
 #include "cpu/resample.h"
+#include "cpu/rows.h"
 
 namespace armcuda::bindings {
-
-using TapArrays = std::pair<Array<int32_t>, Array<float>>;
-
-inline const cpu::Kernels& kernels_named(const std::string& instruction_set) {
-  for (const cpu::Kernels& kernels : cpu::usable_kernels()) {
-    if (instruction_set == kernels.name) return kernels;
-  }
-  throw std::invalid_argument("this processor does not run " + instruction_set);
-}
 
 inline ImageView to_view_with_alpha(const NativeImage& image) {
   const auto& [address, type, shape, strides] = image;
@@ -27,20 +19,51 @@ inline ImageView to_view_with_alpha(const NativeImage& image) {
   return view;
 }
 
-inline cpu::Taps to_taps(const TapArrays& arrays, int positions) {
+inline bool is_integer_plane(const ImageView& image) {
+  return image.channels == 1 && cpu::full_scale(image.type) > 1;
+}
+
+using TapArrays = std::pair<Array<int32_t>, Array<float>>;
+
+inline cpu::Taps to_taps(const TapArrays& arrays, int positions, py::list& kept) {
   const auto& [first, weights] = arrays;
-  require(first.size() == positions && weights.ndim() == 2 && weights.shape(0) == positions,
-          "a filter needs taps for each position of the result");
+  require(first.size() == positions && weights.ndim() == 2 && weights.shape(0) == positions &&
+              weights.shape(1) > 0 && std::is_sorted(first.data(), first.data() + positions),
+          "a resampling needs taps, in order, for each position of the result");
+  kept.append(first), kept.append(weights);
   return {first.data(), weights.data(), int(weights.shape(1))};
 }
 
-inline void resample(const NativeImage& source, const NativeImage& target, const TapArrays& rows,
-                     const TapArrays& columns, bool wrap, int threads) {
-  const ImageView from = to_view_with_alpha(source), to = to_view_with_alpha(target);
-  require(from.channels == to.channels, "the target must have the source's channels");
-  const cpu::Taps down = to_taps(rows, to.height), across = to_taps(columns, to.width);
-  py::gil_scoped_release release;
-  cpu::resample(from, to, down, across, wrap, threads);
+// `lanczos.NativeResampling`.
+using NativeResampling = std::tuple<std::vector<std::pair<NativeImage, float>>, NativeImage,
+                                    TapArrays, TapArrays, float, float, int, bool>;
+
+inline cpu::Resampling to_resampling(const NativeResampling& given, bool wrap, py::list& kept) {
+  const auto& [terms, target, rows, columns, white, offset, shift, adds] = given;
+  const ImageView to = to_view_with_alpha(target);
+  require(shift >= 0 && shift < 16 && white > 0 && white * (1 << shift) <= cpu::full_scale(to.type),
+          "the target's samples have too few bits");
+  require(!terms.empty() && terms.size() <= cpu::kMaxTerms, "a resampling has 1 to 3 terms");
+  const cpu::Taps down = to_taps(rows, to.height, kept), across = to_taps(columns, to.width, kept);
+  cpu::Resampling made{{}, 0, offset, down, across, wrap, to, white, shift, adds};
+  for (const auto& [image, weight] : terms) {
+    const ImageView from = to_view_with_alpha(image);
+    require(std::get<2>(image) == std::get<2>(terms[0].first) && from.channels == to.channels,
+            "the terms must have one shape, and the target's channels");
+    require((terms.size() == 1 && !shift && !adds && white == cpu::full_scale(to.type)) ||
+                (is_integer_plane(from) && is_integer_plane(to)),
+            "only planes of integers can be mixed, shifted or added to");
+    made.terms[made.term_count++] = {from, weight};
+  }
+  return made;
+}
+
+inline NewJob resampling(const std::vector<NativeResampling>& given, bool wrap,
+                         const std::string& isa, int threads) {
+  std::vector<cpu::Resampling> resamplings;
+  py::list kept;
+  for (const NativeResampling& each : given) resamplings.push_back(to_resampling(each, wrap, kept));
+  return new_job(cpu::resample(kernels_named(isa), resamplings), threads, py::none(), kept);
 }
 
 inline std::pair<ImageView, ImageView> to_like_views(const NativeImage& first,
@@ -50,65 +73,52 @@ inline std::pair<ImageView, ImageView> to_like_views(const NativeImage& first,
   return {to_view_with_alpha(first), to_view_with_alpha(second)};
 }
 
-inline Array<bool> find_changes(const NativeImage& image, const NativeImage& last, int patch,
-                                int reach) {
+inline NewJob finding_changes(const NativeImage& image, const NativeImage& last, int patch,
+                              int reach) {
   require_patch(patch);
   const auto [now, before] = to_like_views(image, last);
   require(before.pixel_stride == before.channels * sample_size(before.type) && reach >= 0,
           "the last frame must have packed pixels, and the reach be 0 or more");
   Array<bool> changed({divide_up(now.height, patch), divide_up(now.width, patch)});
-  bool* flags = changed.mutable_data();
-  {
-    py::gil_scoped_release release;
-    cpu::find_changes(now, before, patch, reach, flags);
-  }
-  return changed;
+  return new_job(cpu::find_changes(now, before, patch, reach, changed.mutable_data()), 1, changed);
 }
 
-inline void copy_image(const NativeImage& source, const NativeImage& target, int threads) {
+inline NewJob copying(const NativeImage& source, const NativeImage& target, int threads) {
   const auto [from, to] = to_like_views(source, target);
-  py::gil_scoped_release release;
-  cpu::copy_image(from, to, threads);
+  return new_job(cpu::copy_image(from, to), threads);
 }
 
-inline std::array<float, 2> value_range(const NativeImage& image, const std::string& isa) {
+inline NewJob finding_ranges(const NativeImage& image, const std::string& isa) {
   const ImageView view = to_view_with_alpha(image);
-  const cpu::Kernels& kernels = kernels_named(isa);
-  std::array<float, 2> range;
-  py::gil_scoped_release release;
-  kernels.find_range(view, range.data());
-  return range;
+  Array<float> ranges(2 * cpu::Bands(view).count());
+  return new_job(cpu::value_ranges(kernels_named(isa), view, ranges.mutable_data()), 1, ranges);
 }
 
-inline Array<int32_t> edge_scores(const NativeImage& image, int patch, int op,
-                                  const std::string& isa, int threads) {
+inline NewJob scoring(const NativeImage& image, int patch, int op, const std::string& isa,
+                      int threads) {
   require_patch(patch);
   const ImageView view = to_view(image);
   Array<int32_t> scores({divide_up(view.height, patch), divide_up(view.width, patch)});
-  int32_t* out = scores.mutable_data();
-  {
-    py::gil_scoped_release release;
-    cpu::edge_scores(kernels_named(isa), view, patch, to_operator(op), threads, out);
-  }
-  return scores;
+  return new_job(
+      cpu::edge_scores(kernels_named(isa), view, patch, to_operator(op), scores.mutable_data()),
+      threads, scores);
 }
 
-inline void interpolate(const NativeImage& source, const NativeImage& target, int patch,
-                        const Array<uint8_t>& branches, const std::string& isa, int threads) {
+inline NewJob interpolating(const NativeImage& source, const NativeImage& target, int patch,
+                            const Array<uint8_t>& skipped, const std::string& isa, int threads) {
   const ImageView from = to_view(source), to = to_view(target);
   require_enlargement(from, to, clamped(to.width / from.width, 1, kMaxScale));
-  to_grid(from.height, from.width, patch, branches);
-  py::gil_scoped_release release;
-  cpu::interpolate(kernels_named(isa), from, to, patch, branches.data(), threads);
+  to_grid(from.height, from.width, patch, skipped);
+  return new_job(cpu::interpolation(kernels_named(isa), from, to, patch, skipped.data()), threads);
 }
 
 inline void bind_pixels(py::module_& module) {
-  module.def("value_range", value_range);
-  module.def("edge_scores", edge_scores);
-  module.def("interpolate", interpolate);
-  module.def("resample", resample);
-  module.def("find_changes", find_changes);
-  module.def("copy_image", copy_image);
+  module.def("copying", copying);
+  module.def("finding_changes", finding_changes);
+  module.def("finding_ranges", finding_ranges);
+  module.def("interpolating", interpolating);
+  module.def("resampling", resampling);
+  module.def("scoring", scoring);
 }
 
 }  // namespace armcuda::bindings

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <numeric>
 #include <utility>
 
 #include "core/program.h"
@@ -11,6 +12,7 @@ namespace armcuda {
 namespace {
 
 constexpr double kUnspentAllowed = 0.05;
+constexpr int kPatchesPerStep = 256;
 
 // Bit `3 * row + column` of a neighbourhood says that this patch of the 3x3 is in the branch.
 constexpr int kNeighbourhoods = 512;
@@ -156,6 +158,113 @@ class CostedPlan {
   double full_work_, work_ = 0;  // whole numbers, so sums are exact
 };
 
+// The search for the plan that spends a budget. Each stage takes one patch a call, and returns
+// whether the search goes on.
+class Spending {
+ public:
+  Spending(const std::vector<std::vector<LayerCost>>& layers, int fold, PatchGrid grid,
+           const int32_t* scores, Bins bins, const double* quality, double budget, uint8_t* result)
+      : layers_(layers),
+        fold_(fold),
+        grid_(grid),
+        count_(grid.count()),
+        scores_(scores),
+        bins_(bins),
+        quality_(quality),
+        budget_(budget),
+        result_(result),
+        plan_(layers, grid, fold),
+        best_of_bin_(bins.count) {
+    std::vector<double> work;
+    for (const auto& branch : layers) work.push_back(work_per_pixel(branch));
+    switches_ = switches_by_gain(work, quality, bins.count);
+    for (const Switch& each : switches_)
+      best_of_bin_[each.bin] = std::max(best_of_bin_[each.bin], each.branch);
+  }
+
+  bool operator()() {
+    for (int done = 0; done < kPatchesPerStep; ++done) {
+      if ((this->*stage_)()) continue;
+      std::copy(plan_.branches().begin(), plan_.branches().end(), result_);
+      // The widest branch everywhere has no halos to pay for, so it costs exactly 1.
+      if (plan_.cost() > budget_ && budget_ >= 1) std::fill_n(result_, count_, widest());
+      return false;
+    }
+    return true;
+  }
+
+ private:
+  // Halos make the cost rise and fall on the way, so the best plan may fit where a lesser does not.
+  bool try_best_plan() {
+    if (next_ < count_) {
+      plan_.assign(next_, best_of_bin_[bins_.of(scores_[next_])]);
+      ++next_;
+      return true;
+    }
+    if (plan_.cost() <= budget_ || budget_ >= 1) return false;
+    by_score_.resize(count_);
+    std::iota(by_score_.begin(), by_score_.end(), 0);
+    std::stable_sort(by_score_.begin(), by_score_.end(),
+                     [&](int a, int b) { return scores_[a] > scores_[b]; });
+    patches_of_bin_.resize(bins_.count);
+    for (const int patch : by_score_) patches_of_bin_[bins_.of(scores_[patch])].push_back(patch);
+    plan_ = CostedPlan(layers_, grid_, fold_);
+    stage_ = &Spending::make_switches, next_ = 0;
+    return true;
+  }
+
+  bool make_switches() {
+    if (switch_ == switches_.size()) {
+      stage_ = &Spending::try_lesser_branches, next_ = count_;
+      return true;
+    }
+    const Switch& step = switches_[switch_];
+    const std::vector<int>& patches = patches_of_bin_[step.bin];
+    if (next_ < int(patches.size()))
+      return plan_.assign_within(budget_, patches[next_++], step.branch) || !is_spent();
+    ++switch_, next_ = 0;
+    return true;
+  }
+
+  // With few patches a switch can be too large, and a lesser branch still helps.
+  bool try_lesser_branches() {
+    if (next_ == count_) {
+      if (!has_changed_ || is_spent()) return false;
+      has_changed_ = false, next_ = 0;
+    }
+    const int patch = by_score_[next_++];
+    const auto quality = [&](int branch) {
+      return quality_[branch * bins_.count + bins_.of(scores_[patch])];
+    };
+    for (int branch = widest(); branch > 0; --branch) {
+      has_changed_ |= quality(branch) > quality(plan_.branches()[patch]) &&
+                      plan_.assign_within(budget_, patch, branch);
+    }
+    return true;
+  }
+
+  bool is_spent() const { return budget_ - plan_.cost() <= kUnspentAllowed; }
+  uint8_t widest() const { return uint8_t(layers_.size() - 1); }
+
+  const std::vector<std::vector<LayerCost>>& layers_;
+  int fold_;
+  PatchGrid grid_;
+  int count_;
+  const int32_t* scores_;
+  Bins bins_;
+  const double* quality_;
+  double budget_;
+  uint8_t* result_;
+  CostedPlan plan_;
+  std::vector<int> best_of_bin_, by_score_;
+  std::vector<std::vector<int>> patches_of_bin_;
+  std::vector<Switch> switches_;
+  bool (Spending::*stage_)() = &Spending::try_best_plan;
+  size_t switch_ = 0;
+  int next_ = 0;
+  bool has_changed_ = true;
+};
+
 }  // namespace
 
 std::vector<Switch> switches_by_gain(const std::vector<double>& work, const double* quality,
@@ -182,60 +291,20 @@ std::vector<Switch> switches_by_gain(const std::vector<double>& work, const doub
 Planner::Planner(std::vector<std::vector<LayerCost>> branches, int fold)
     : branches_(std::move(branches)), fold_(fold) {}
 
-double Planner::cost(PatchGrid grid, const uint8_t* branches) const {
-  CostedPlan plan(branches_, grid, fold_);
-  for (int patch = 0; patch < grid.count(); ++patch) {
-    if (branches[patch] != kUnchanged) plan.assign(patch, branches[patch]);
-  }
-  return plan.cost();
+std::function<bool()> Planner::cost(PatchGrid grid, const uint8_t* branches, double* cost) const {
+  return [=, plan = CostedPlan(branches_, grid, fold_), patch = 0]() mutable {
+    for (const int end = std::min(patch + kPatchesPerStep, grid.count()); patch < end; ++patch) {
+      if (branches[patch] != kUnchanged) plan.assign(patch, branches[patch]);
+    }
+    *cost = plan.cost();
+    return patch < grid.count();
+  };
 }
 
-std::vector<uint8_t> Planner::spend(PatchGrid grid, const int32_t* scores, Bins bins,
-                                    const double* quality, double budget) const {
-  std::vector<double> work;
-  for (const auto& layers : branches_) work.push_back(work_per_pixel(layers));
-  const std::vector<Switch> switches = switches_by_gain(work, quality, bins.count);
-
-  // Context makes the cost rise and fall on the way, so the end may fit where a step does not.
-  std::vector<uint8_t> best_of_bin(bins.count), best(grid.count());
-  for (const Switch& step : switches) {
-    best_of_bin[step.bin] = std::max(best_of_bin[step.bin], uint8_t(step.branch));
-  }
-  for (int patch = 0; patch < grid.count(); ++patch)
-    best[patch] = best_of_bin[bins.of(scores[patch])];
-  if (cost(grid, best.data()) <= budget) return best;
-  if (budget >= 1) return std::vector<uint8_t>(grid.count(), uint8_t(branch_count() - 1));
-
-  std::vector<std::vector<int>> patches_of_bin(bins.count);
-  for (int patch = 0; patch < grid.count(); ++patch) {
-    patches_of_bin[bins.of(scores[patch])].push_back(patch);
-  }
-  for (auto& patches : patches_of_bin) {
-    std::stable_sort(patches.begin(), patches.end(),
-                     [scores](int a, int b) { return scores[a] > scores[b]; });
-  }
-
-  CostedPlan plan(branches_, grid, fold_);
-  const auto spent = [&] { return budget - plan.cost() <= kUnspentAllowed; };
-  for (const Switch& step : switches) {
-    for (const int patch : patches_of_bin[step.bin]) {
-      if (!plan.assign_within(budget, patch, step.branch) && spent()) return plan.branches();
-    }
-  }
-  // With few patches a step along the hull can be too large, and a lesser branch still helps.
-  for (bool changed = true; changed && !spent();) {
-    changed = false;
-    for (int bin = bins.count - 1; bin >= 0; --bin) {
-      for (const int patch : patches_of_bin[bin]) {
-        for (int branch = branch_count() - 1; branch > 0; --branch) {
-          const double now = quality[plan.branches()[patch] * bins.count + bin];
-          changed |=
-              quality[branch * bins.count + bin] > now && plan.assign_within(budget, patch, branch);
-        }
-      }
-    }
-  }
-  return plan.branches();
+std::function<bool()> Planner::spend(PatchGrid grid, const int32_t* scores, Bins bins,
+                                     const double* quality, double budget,
+                                     uint8_t* branches) const {
+  return Spending(branches_, fold_, grid, scores, bins, quality, budget, branches);
 }
 
 }  // namespace armcuda

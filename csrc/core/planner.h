@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "core/edge_score.h"
@@ -41,12 +42,15 @@ class Planner {
 
   int branch_count() const { return int(branches_.size()); }
 
-  // As a share of the widest branch on the whole image. `kUnchanged` costs nothing.
-  double cost(PatchGrid grid, const uint8_t* branches) const;
+  // These two can take seconds for a large image and a deep network. So each returns a function
+  // that does a short step of the work, and is to be called until it returns false.
 
-  // `quality` is [branch][bin]. The plan's cost never exceeds `budget`.
-  std::vector<uint8_t> spend(PatchGrid grid, const int32_t* scores, Bins bins,
-                             const double* quality, double budget) const;
+  // As a share of the widest branch on the whole image. `kUnchanged` costs nothing.
+  std::function<bool()> cost(PatchGrid grid, const uint8_t* branches, double* cost) const;
+
+  // Fills `branches` with a plan whose cost never exceeds `budget`. `quality` is [branch][bin].
+  std::function<bool()> spend(PatchGrid grid, const int32_t* scores, Bins bins,
+                              const double* quality, double budget, uint8_t* branches) const;
 
  private:
   std::vector<std::vector<LayerCost>> branches_;

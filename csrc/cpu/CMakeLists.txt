@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
-add_library(armcuda_cpu STATIC
-  changes.cpp dispatch.cpp filter.cpp memory.cpp pixels.cpp region.cpp resample.cpp
-  result_writer.cpp threads.cpp
+add_library(armcuda_cpu OBJECT
+  changes.cpp dispatch.cpp job.cpp memory.cpp pixels.cpp region.cpp resample.cpp
+  result_writer.cpp
   float/engine.cpp float/layer_packing.cpp float/packing.cpp float/pipeline.cpp float/row_store.cpp
   float/schedule.cpp float/task_runner.cpp float/weight_rounding.cpp
   int8/engine.cpp int8/packing.cpp)
@@ -20,7 +20,7 @@ function(add_kernels group isa lanes registers)
   # The last three let a comparison and a choice become one minimum, and square roots a vector.
   target_compile_options(${target} PRIVATE
     ${ARGN} -ffp-contract=fast -ffinite-math-only -fno-signed-zeros -fno-math-errno)
-  target_sources(armcuda_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
+  target_sources(armcuda_cpu INTERFACE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -4,19 +4,10 @@
 #include <cstring>
 #include <vector>
 
-#include "cpu/threads.h"
+#include "cpu/rows.h"
 
 namespace armcuda::cpu {
 namespace {
-
-// Copying less takes no longer than waking a thread for it.
-constexpr int64_t kBytesPerJob = 1 << 19;
-
-bool is_packed(const ImageView& image) {
-  const int size = sample_size(image.type);
-  return image.pixel_stride == image.channels * size &&
-         (image.channels == 1 || image.channel_stride == size);
-}
 
 template <typename Sample>
 void copy_samples(const char* from, int64_t from_step, char* to, int64_t to_step, int count) {
@@ -44,9 +35,7 @@ void copy_row(const ImageView& source, const ImageView& target, int y) {
   }
 }
 
-}  // namespace
-
-void find_changes(const ImageView& image, const ImageView& last, int patch, int reach,
+void compare_rows(const ImageView& image, const ImageView& last, Span lines, int patch, int reach,
                   bool* changed) {
   const int rows = divide_up(image.height, patch), columns = divide_up(image.width, patch);
   const int64_t pixel = last.pixel_stride, bytes = image.width * pixel;
@@ -54,8 +43,7 @@ void find_changes(const ImageView& image, const ImageView& last, int patch, int 
   ImageView one_row = last;
   one_row.data = gathered.data();
   one_row.row_stride = 0;
-  std::fill_n(changed, int64_t(rows) * columns, false);
-  for (int y = 0; y < image.height; ++y) {
+  for (int y = lines.begin; y < lines.end; ++y) {
     if (!gathered.empty()) copy_row(image, one_row, y);
     const char* now = gathered.empty() ? image.at(y, 0, 0) : gathered.data();
     char* before = last.at(y, 0, 0);
@@ -74,12 +62,22 @@ void find_changes(const ImageView& image, const ImageView& last, int patch, int 
   }
 }
 
-void copy_image(const ImageView& source, const ImageView& target, int threads) {
-  const int64_t row_bytes = int64_t(source.width) * source.channels * sample_size(source.type);
-  const int band = int(kBytesPerJob / row_bytes) + 1;
-  run_jobs(divide_up(source.height, band), threads, [&](int job) {
-    const int bottom = least((job + 1) * band, source.height);
-    for (int y = job * band; y < bottom; ++y) copy_row(source, target, y);
+}  // namespace
+
+std::unique_ptr<Work> find_changes(const ImageView& image, const ImageView& last, int patch,
+                                   int reach, bool* changed) {
+  std::fill_n(changed, divide_up(image.height, patch) * divide_up(image.width, patch), false);
+  const Bands bands(image);
+  // On no thread but the caller's, as each band builds on the marks of those before it.
+  return for_each_index(bands.count(), 0, [=](int index) {
+    compare_rows(image, last, bands[index], patch, reach, changed);
+  });
+}
+
+std::unique_ptr<Work> copy_image(const ImageView& source, const ImageView& target) {
+  const Bands bands(source);
+  return for_each_index(bands.count(), bands.count(), [=](int index) {
+    for (int y = bands[index].begin; y < bands[index].end; ++y) copy_row(source, target, y);
   });
 }
 

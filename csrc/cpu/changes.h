@@ -4,15 +4,16 @@
 #include <cstdint>
 
 #include "core/image.h"
+#include "cpu/job.h"
 
 namespace armcuda::cpu {
 
 // Sets `changed[row * columns + column]` for each patch that has a pixel within `reach` in which
 // `image` differs from `last`, and then makes `last` equal to `image`. `last` has packed pixels.
-void find_changes(const ImageView& image, const ImageView& last, int patch, int reach,
-                  bool* changed);
+std::unique_ptr<Work> find_changes(const ImageView& image, const ImageView& last, int patch,
+                                   int reach, bool* changed);
 
 // Between images of one shape and type, and of any strides.
-void copy_image(const ImageView& source, const ImageView& target, int threads);
+std::unique_ptr<Work> copy_image(const ImageView& source, const ImageView& target);
 
 }  // namespace armcuda::cpu

@@ -6,7 +6,6 @@
 #include "core/edge_score.h"
 #include "core/image.h"
 #include "core/program.h"
-#include "cpu/resample.h"
 #include "cpu/span.h"
 
 namespace armcuda::cpu {
@@ -23,24 +22,41 @@ struct ResultRow {
   int y, x, count;  // in the target's pixels
 };
 
-constexpr int kMaxTerms = 3;
-
-struct Term {
-  ImageView plane;
-  float weight;
+// Output position `p` mixes `count` input positions, from `first[p]` on, by
+// `weights[p * count ...]`. `first` never falls, and may reach outside the input.
+struct Taps {
+  const int32_t* first;
+  const float* weights;
+  int count;
 };
 
-// target = filter(the sum of the terms) + offset, rounded to `depth` bits that lie `shift` bits up.
-struct Filter {
+constexpr int kMaxTerms = 3;
+constexpr int kMaxResampledRun = 1024;  // the most samples that one call of `filter_down` makes
+
+struct Term {
+  ImageView image;
+  float weight;  // of its samples as they are stored
+};
+
+// target = filter(the sum of the terms) + offset, held between 0 and `white`.
+//
+// Images have 1 to 4 channels. With 2 or 4, the last is alpha and weighs the colour. Only planes of
+// integers may have several terms, a shift, or add to the target.
+struct Resampling {
   Term terms[kMaxTerms];
   int term_count;
   float offset;
   Taps rows, columns;
-  bool wrap;
+  bool wrap;  // whether beyond an edge lies the opposite side, or else the edge's own pixel
   ImageView target;
-  int depth, shift;
+  float white;
+  int shift;  // how many bits up in a sample its level lies
   bool adds_to_target;
 };
+
+ARMCUDA_INLINE constexpr float full_scale(SampleType type) {
+  return type == SampleType::kUint8 ? 255 : type == SampleType::kUint16 ? 65535 : 1;
+}
 
 struct PixelKernels {
   // Enlarges pixels `span` of row `y` sideways into `out[channel * stride + x]`. It may go on to a
@@ -50,14 +66,15 @@ struct PixelKernels {
   void (*write_row)(const ResultRow&, const ImageView& target);
   int (*score_patch)(const ImageView&, int top, int left, int patch, EdgeOperator);
   void (*find_range)(const ImageView&, float* lowest_and_highest);
-  // `row[0]` becomes the sum of the terms at `columns.begin`. Writes whole vectors.
-  void (*load_terms)(const Filter&, int y, Span columns, float* row);
-  // Filters `lanes` rows, which hold the source's columns `read`, into the target's `made`.
-  // `turned` has room for all of those rows.
-  void (*filter_across)(Taps, const float* rows, int stride, Span read, Span made, float* turned,
-                        float* const* filtered);
+  // The three of a resampling work on rows of floats, [x][channel], padded to whole vectors.
+  // `row` begins with the sum of the terms at `columns.begin`.
+  void (*load_terms)(const Resampling&, int y, Span columns, float* row);
+  // Filters one row for each lane, which hold the source's columns `read`, into the target's
+  // `made`. `transposed` has room for all of those rows.
+  void (*filter_across)(const Resampling&, const float* rows, int64_t stride, Span read, Span made,
+                        float* transposed, float* const* filtered);
   // Mixes one row for each tap into `columns` of the target's row `y`.
-  void (*filter_down)(const Filter&, const float* const* rows, int y, Span columns);
+  void (*filter_down)(const Resampling&, const float* const* rows, int y, Span columns);
 };
 
 }  // namespace armcuda::cpu

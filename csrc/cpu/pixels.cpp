@@ -1,22 +1,34 @@
 #include "cpu/pixels.h"
 
+#include <algorithm>
+
 #include "cpu/result_writer.h"
-#include "cpu/threads.h"
+#include "cpu/rows.h"
 
 namespace armcuda::cpu {
 
 // Scoring fewer pixels takes less time than waking a thread for them.
 constexpr int kScoredPixelsPerThread = 1 << 17;
 
-void edge_scores(const Kernels& kernels, const ImageView& image, int patch, EdgeOperator op,
-                 int threads, int32_t* scores) {
+std::unique_ptr<Work> edge_scores(const Kernels& kernels, const ImageView& image, int patch,
+                                  EdgeOperator op, int32_t* scores) {
   const PatchGrid grid{image.height, image.width, patch};
-  const int64_t useful = int64_t(image.height) * image.width / kScoredPixelsPerThread;
-  run_jobs(grid.rows(), int(std::min<int64_t>(threads, useful)), [&](int row) {
+  const int useful = int(int64_t(image.height) * image.width / kScoredPixelsPerThread);
+  return for_each_index(grid.rows(), useful, [=, &kernels](int row) {
     for (int column = 0; column < grid.columns(); ++column) {
       scores[row * grid.columns() + column] =
           kernels.score_patch(image, row * patch, column * patch, patch, op);
     }
+  });
+}
+
+std::unique_ptr<Work> value_ranges(const Kernels& kernels, const ImageView& image, float* ranges) {
+  const Bands bands(image);
+  return for_each_index(bands.count(), bands.count(), [=, &kernels](int index) {
+    ImageView band = image;
+    band.data = image.at(bands[index].begin, 0, 0);
+    band.height = bands[index].end - bands[index].begin;
+    kernels.find_range(band, ranges + 2 * index);
   });
 }
 
@@ -30,12 +42,14 @@ void interpolate(const Kernels& kernels, const Region& region, const ImageView& 
   }
 }
 
-void interpolate(const Kernels& kernels, const ImageView& source, const ImageView& target,
-                 int patch, const uint8_t* branches, int threads) {
+std::unique_ptr<Work> interpolation(const Kernels& kernels, const ImageView& source,
+                                    const ImageView& target, int patch, const uint8_t* branches) {
   const PatchGrid grid{source.height, source.width, patch};
-  const auto regions = split_into_regions(grid, branches, 1, kMaxRun, round_up(grid.height, patch));
-  run_jobs(int(regions.size()), threads,
-           [&](int index) { interpolate(kernels, regions[index], source, target); });
+  auto regions = split_into_regions(grid, branches, 1, kMaxRun, round_up(grid.height, patch));
+  const int count = int(regions.size());
+  return for_each_index(count, count, [=, &kernels, regions = std::move(regions)](int index) {
+    interpolate(kernels, regions[index], source, target);
+  });
 }
 
 }  // namespace armcuda::cpu

@@ -2,20 +2,24 @@
 #pragma once
 
 #include "cpu/dispatch.h"
+#include "cpu/job.h"
 #include "cpu/region.h"
 
 namespace armcuda::cpu {
 
 // `scores` is [row][column] of patches.
-void edge_scores(const Kernels& kernels, const ImageView& image, int patch, EdgeOperator op,
-                 int threads, int32_t* scores);
+std::unique_ptr<Work> edge_scores(const Kernels& kernels, const ImageView& image, int patch,
+                                  EdgeOperator op, int32_t* scores);
+
+// `ranges` is [band][lowest, highest]. If a band holds NaN, so does one of its two.
+std::unique_ptr<Work> value_ranges(const Kernels& kernels, const ImageView& image, float* ranges);
 
 // Enlarges the patches of one region by bicubic interpolation.
 void interpolate(const Kernels& kernels, const Region& region, const ImageView& source,
                  const ImageView& target);
 
 // The same for each patch whose entry in `branches` is 0.
-void interpolate(const Kernels& kernels, const ImageView& source, const ImageView& target,
-                 int patch, const uint8_t* branches, int threads);
+std::unique_ptr<Work> interpolation(const Kernels& kernels, const ImageView& source,
+                                    const ImageView& target, int patch, const uint8_t* branches);
 
 }  // namespace armcuda::cpu

@@ -1,23 +1,14 @@
-// A separable filter that takes an image to any size.
+// The one separable filter, which takes pictures and the planes of frames to any size.
 #pragma once
 
-#include <cstdint>
+#include <vector>
 
-#include "core/image.h"
+#include "cpu/dispatch.h"
+#include "cpu/job.h"
 
 namespace armcuda::cpu {
 
-// Output position `p` mixes `count` input positions, from `first[p]` on, by
-// `weights[p * count ...]`. `first` never falls, and may reach outside the input.
-struct Taps {
-  const int32_t* first;
-  const float* weights;
-  int count;
-};
-
-// Takes 1 to 4 channels. With 2 or 4, the last is alpha and weighs the colour. Beyond an edge lies
-// the opposite side if `wrap`, and else the edge's own pixel.
-void resample(const ImageView& source, const ImageView& target, Taps rows, Taps columns, bool wrap,
-              int threads);
+// They run at once, so none may read what another writes.
+std::unique_ptr<Work> resample(const Kernels& kernels, const std::vector<Resampling>& resamplings);
 
 }  // namespace armcuda::cpu

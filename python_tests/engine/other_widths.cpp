@@ -1,19 +1,35 @@
-// Runs the engine with one build of the kernels, for builds that Python cannot load here: another
-// architecture, or sanitizers. Reads a job as floats on stdin, and writes the result to stdout.
+// Runs the float executor with one build of the kernels, for builds that Python cannot load here:
+// another architecture, or sanitizers. Reads a job as floats on stdin, and writes the result to
+// stdout.
 #include <cstdio>
 #include <cstdlib>
 
-#include "cpu/dispatch.h"
-#include "cpu/float/engine.h"
+// As one unit, which compiles in a third of the time.
+#include "cpu/float/engine.cpp"
+#include "cpu/float/layer_packing.cpp"
+#include "cpu/float/packing.cpp"
+#include "cpu/float/pipeline.cpp"
+#include "cpu/float/row_store.cpp"
+#include "cpu/float/schedule.cpp"
+#include "cpu/float/simd/kernels.cpp"
+#include "cpu/float/task_runner.cpp"
+#include "cpu/float/weight_rounding.cpp"
+#include "cpu/job.cpp"
+#include "cpu/memory.cpp"
+#include "cpu/pixels.cpp"
+#include "cpu/region.cpp"
+#include "cpu/result_writer.cpp"
+#include "cpu/simd/score.h"
+#include "cpu/simd/write_pixels.h"
 
 using namespace armcuda;
 
-namespace armcuda::cpu {
-namespace ARMCUDA_INSTRUCTION_SET {
-extern const Kernels kKernels;
+const cpu::Kernels& cpu::kernels_for_width(const Kernels& best, int) { return best; }
+
+// In the shortest turns, so that the caller leaves and comes back as often as it can.
+void finish(std::unique_ptr<cpu::Work> work) {
+  for (cpu::Job job(std::move(work), 3); !job.advance({});) std::this_thread::yield();
 }
-const Kernels& kernels_for_width(const Kernels& best, int) { return best; }
-}  // namespace armcuda::cpu
 
 template <typename T>
 std::vector<T> read_list() {
@@ -53,6 +69,10 @@ ImageView view_of(std::vector<uint8_t>& bytes, int height, int width) {
 }
 
 int main() {
+  cpu::Kernels kernels{{}, cpu::tested::kFloats, "tested", true, nullptr};
+  kernels.stretch_row = cpu::tested::stretch_row;
+  kernels.write_row = cpu::tested::write_row;
+  kernels.score_patch = cpu::tested::score_patch;
   for (;;) {
     const auto head = read_list<int>();
     const int height = head[0], width = head[1], patch = head[2];
@@ -63,15 +83,16 @@ int main() {
     const auto branches = read_list<uint8_t>();
     const ImageView image = view_of(source, height, width);
     for (const bool integers : {false, true}) {
-      const cpu::Engine engine(programs, cpu::ARMCUDA_INSTRUCTION_SET::kKernels, integers);
+      cpu::FloatEngine engine(kernels);
+      finish(engine.pack(programs, integers));
       if (!integers) {
         std::vector<int32_t> scores(branches.size());
-        engine.edge_scores(image, patch, EdgeOperator::kLaplacian, 2, scores.data());
+        finish(cpu::edge_scores(kernels, image, patch, EdgeOperator::kLaplacian, scores.data()));
         std::fwrite(scores.data(), sizeof scores[0], scores.size(), stdout);
       }
       std::vector<uint8_t> target(source.size() * scale * scale), unstable(branches.size());
-      engine.upscale(image, view_of(target, height * scale, width * scale), patch, branches.data(),
-                     3, unstable.data());
+      finish(engine.upscale(image, view_of(target, height * scale, width * scale), patch,
+                            branches.data(), unstable.data()));
       std::fwrite(target.data(), 1, target.size(), stdout);
     }
   }

@@ -1,19 +1,25 @@
-// Runs the int8 engine and the filter in a build that Python cannot load: another architecture, or
-// sanitizers. Reads jobs as lists of int32 on stdin, and writes each result to stdout.
+// Runs the int8 executor and the resampler in a build that Python cannot load: another
+// architecture, or sanitizers. Reads jobs as lists of int32 on stdin, and writes each result to
+// stdout.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
 // As one unit, which compiles in a third of the time.
-#include "cpu/memory.cpp"
-#include "cpu/region.cpp"
-#include "cpu/threads.cpp"
 #include "cpu/int8/engine.cpp"
-#include "cpu/filter.cpp"
 #include "cpu/int8/packing.cpp"
 #include "cpu/int8/simd/kernels.cpp"
+#include "cpu/job.cpp"
+#include "cpu/memory.cpp"
+#include "cpu/region.cpp"
+#include "cpu/resample.cpp"
+#include "cpu/simd/resample.h"
 
 using namespace armcuda;
+
+void finish(std::unique_ptr<cpu::Work> work) {
+  for (cpu::Job job(std::move(work), 2); !job.advance({});) std::this_thread::yield();
+}
 
 template <typename T = int32_t>
 std::vector<T> read_list() {
@@ -24,49 +30,49 @@ std::vector<T> read_list() {
   return values;
 }
 
-struct Plane {
-  std::vector<int32_t> shape = read_list();  // height, width, bytes in a sample
+struct Samples {
+  std::vector<int32_t> shape = read_list();  // height, width, channels, bytes in a sample
   std::vector<char> samples = read_list<char>();
 
   ImageView view() {
-    const SampleType type = shape[2] == 1 ? SampleType::kUint8 : SampleType::kUint16;
-    return {samples.data(), type, shape[0], shape[1], 1, shape[1] * shape[2], shape[2], 0};
+    const int size = shape[3], pixel = shape[2] * size;
+    const SampleType type = size == 1 ? SampleType::kUint8 : SampleType::kUint16;
+    return {samples.data(), type, shape[0], shape[1], shape[2], shape[1] * pixel, pixel, size};
   }
   void write() const { std::fwrite(samples.data(), 1, samples.size(), stdout); }
 };
 
 int main() {
-  const planes::Kernels& kernels = planes::ARMCUDA_INSTRUCTION_SET::kKernels;
+  cpu::Kernels kernels{{}, {}, "tested", false, &cpu::int8::tested::kKernels};
+  kernels.lanes = cpu::tested::kLanes;
+  kernels.load_terms = cpu::tested::load_terms;
+  kernels.filter_across = cpu::tested::filter_across;
+  kernels.filter_down = cpu::tested::filter_down;
   for (;;) {
     const auto head = read_list();  // scale, patch, networks, layers
-    std::vector<planes::IntegerNetwork> networks(head[2]);
-    for (planes::IntegerNetwork& network : networks) {
+    std::vector<cpu::int8::IntegerNetwork> networks(head[2]);
+    for (cpu::int8::IntegerNetwork& network : networks) {
       for (int index = 0; index < head[3]; ++index) {
         const auto shape = read_list();
         network.push_back(
             {shape[1], shape[0], read_list(), read_list(), read_list(), read_list(), read_list()});
       }
     }
-    Plane source, enlarged, filtered;
+    Samples source, enlarged, picture, resized;
     const auto branches = read_list<uint8_t>();
-    planes::Engine(networks, head[0], kernels)
-        .upscale(source.view(), enlarged.view(), head[1], branches.data(), 2);
+    const cpu::int8::Int8Engine engine(networks, head[0], *kernels.int8);
+    finish(engine.upscale(source.view(), enlarged.view(), head[1], branches.data()));
     enlarged.write();
 
     const auto rows = read_list(), columns = read_list();
     const auto down = read_list<float>(), across = read_list<float>();
-    const planes::Filter filter{
-        {{source.view(), 1}},
-        1,
-        0,
-        {rows.data(), down.data(), int(down.size() / rows.size())},
-        {columns.data(), across.data(), int(across.size() / columns.size())},
-        false,
-        filtered.view(),
-        8 * filtered.shape[2],
-        0,
-        false};
-    planes::run_filters({filter}, kernels, 2, nullptr);
-    filtered.write();
+    cpu::Resampling resampling = {};
+    resampling.terms[resampling.term_count++] = {picture.view(), 1};
+    resampling.rows = {rows.data(), down.data(), int(down.size() / rows.size())};
+    resampling.columns = {columns.data(), across.data(), int(across.size() / columns.size())};
+    resampling.target = resized.view();
+    resampling.white = cpu::full_scale(resampling.target.type);
+    finish(cpu::resample(kernels, {resampling}));
+    resized.write();
   }
 }

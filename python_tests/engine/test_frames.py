@@ -11,7 +11,8 @@ from support import largest_difference, patchy_image, psnr, random_model
 from armcuda import Upscaler, _cpu
 from armcuda.ffmpeg.filtering import Filters, hidden_facts
 from armcuda.images.frames.layouts import Layout
-from armcuda.images.frames.planes import Axis, Filter, Plane
+from armcuda.images.frames.planes import Axis, Plane, Resampling
+from armcuda.native import finish
 
 PLANAR = ["yuv420p", "yuvj420p", "yuv422p10le", "yuv444p12le", "yuv420p16le", "yuv411p"]
 PLANAR += ["yuva420p", "gray", "gray10le", "nv12", "nv21", "nv16", "p010le", "p416le"]
@@ -46,7 +47,7 @@ def noisy_frame(name, size=(45, 37), seed=0):
 
 
 def lanczos_matrix(places, count, stretch, wrap=False):
-    inputs = np.arange(-400, count + 400)
+    inputs = np.arange(-(reach := int(4 * stretch) + 4), count + reach)
     distances = (inputs - np.asarray(places)[:, None]) / max(stretch, 1)
     weights = np.sinc(distances) * np.sinc(distances / 3) * (np.abs(distances) < 3)
     inside = inputs % count if wrap else inputs.clip(0, count - 1)
@@ -84,7 +85,7 @@ def test_the_filter_matches_two_matrix_products(seed):
         target = random_plane(after, depth, shift)
         expected = resized(mixed, after, wrap) + 9.25 + adds * (target.samples >> shift)
         neighbours = np.delete(target.samples.base, np.s_[::step], 1)
-        _cpu.filter_planes([Filter(target, terms, 9.25, adds).native()], wrap, name, 2, None)
+        finish(_cpu.resampling([Resampling(target, terms, 9.25, adds).native()], wrap, name, 2))
         error = largest_difference(target.samples / 2**shift, expected.clip(0, 2**depth - 1))
         assert error < 0.5 + 2**depth * 1e-6, name
         assert np.array_equal(np.delete(target.samples.base, np.s_[::step], 1), neighbours)

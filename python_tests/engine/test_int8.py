@@ -14,6 +14,7 @@ from armcuda.calibration.peaks import with_peaks
 from armcuda.data.codecs import compress_video
 from armcuda.data.reduction import reduce_bicubic
 from armcuda.images.views import Image
+from armcuda.native import finish
 
 KERNELS = list(filter(_cpu.has_int8, _cpu.instruction_sets()))
 pytestmark = pytest.mark.skipif(not KERNELS, reason="needs AVX2 or NEON's dot product")
@@ -30,7 +31,9 @@ def test_every_instruction_set_gives_the_bits_of_the_naive_twin(seed):
         for threads in (1, 3):
             canvas = np.full((len(expected), step * expected.shape[1] + 70), 77, plane.dtype)
             target = Image(canvas[:, :-70:step, None])
-            engine.upscale(source.native(), target.native(), model.patch, branches, threads)
+            finish(
+                engine.upscaling(source.native(), target.native(), model.patch, branches, threads)
+            )
             assert np.array_equal(target.pixels[:, :, 0], expected), name
             target.pixels[:] = 77
             assert (canvas == 77).all()

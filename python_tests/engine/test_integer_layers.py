@@ -11,6 +11,7 @@ from armcuda.engines.cpu import CpuEngine
 from armcuda.engines.engine import ByPatch
 from armcuda.images.views import Image
 from armcuda.models.model import Model
+from armcuda.native import finish
 from armcuda.networks.builder import build_graph
 
 
@@ -28,9 +29,9 @@ def as_floats(model, isa, image, integers):
     height, width, _ = image.shape
     result = np.empty((height * model.scale, width * model.scale, 3), np.float32)
     plan = np.full((-(-height // 32), -(-width // 32)), model.graph.branches - 1, np.uint8)
-    engine = _cpu.Engine(model.programs(), isa, integers)
+    engine = finish(_cpu.packing(model.programs(), isa, integers, 2))
     assert engine.uses_integers(model.graph.branches - 1) == integers
-    engine.upscale(Image(image).native(), Image(result).native(), 32, plan, 2)
+    finish(engine.upscaling(Image(image).native(), Image(result).native(), 32, plan, 2))
     return result
 
 

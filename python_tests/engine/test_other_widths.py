@@ -2,9 +2,9 @@
 
 import io
 import platform
+import re
 import shutil
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +17,6 @@ from armcuda import Upscaler, _cpu
 from armcuda.images.scores import edge_scores
 from armcuda.images.views import Image
 
-ENGINE = """engine layer_packing memory packing pipeline region result_writer row_store schedule
-    task_runner threads weight_rounding work_count"""
-SOURCES = [
-    ROOT / "csrc/cpu/simd/kernels.cpp",
-    Path(__file__).with_name("other_widths.cpp"),
-    *(ROOT / f"csrc/cpu/{name}.cpp" for name in ENGINE.split()),
-]
 SANITIZED = [
     "-DARMCUDA_LANES=16",
     "-fsanitize=address,undefined",
@@ -50,13 +43,8 @@ FIELDS = (
 def build(compiler, flags, folder):
     common = [compiler, "-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread", *flags]
     common += [f"-I{ROOT / 'csrc'}", "-DARMCUDA_INSTRUCTION_SET=tested", "-DARMCUDA_REGISTERS=32"]
-    with ThreadPoolExecutor(2) as pool:
-        list(
-            pool.map(
-                lambda path: subprocess.run([*common, "-c", path], cwd=folder, check=True), SOURCES
-            )
-        )
-    subprocess.run([*common, *folder.glob("*.o"), "-o", folder / "driver"], check=True)
+    source = Path(__file__).with_name("other_widths.cpp")
+    subprocess.run([*common, source, "-o", folder / "driver"], check=True)
     return folder / "driver"
 
 
@@ -118,11 +106,15 @@ def test_wide_instructions_stay_in_their_namespaces():
     functions = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split(
         "\n\n"
     )
-    found = {"avx2": 0, "avx512": 0}
+    found = set()
     for function in functions:
+        if "\tv" not in function:
+            continue
         title = function.strip().partition("\n")[0]
-        if "\tv" in function:
-            isa = "avx512" if "%zmm" in function or "::avx512::" in title else "avx2"
-            assert f"::{isa}::" in title
-            found[isa] += 1
-    assert all(found.values())
+        isa = next(iter(re.findall(r"::(avx\w+)::", title)), None)
+        assert isa, title
+        assert "%zmm" not in function or isa.startswith("avx512"), title
+        # Of the plain AVX-512 kernels, only the int16 products may need VNNI.
+        assert "vpdp" not in function or "vnni" in isa or "avx512::multiply<true" in title, title
+        found.add(isa)
+    assert found == {"avx2", "avx_vnni", "avx512", "avx512_vnni"}

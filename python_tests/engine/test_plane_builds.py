@@ -1,4 +1,4 @@
-"""The int8 engine and the filter under qemu for NEON, and under clang's sanitizers."""
+"""The int8 executor and the resampler under qemu for NEON, and under clang's sanitizers."""
 
 import io
 import shutil
@@ -11,9 +11,10 @@ from int8_twin import expected_result, integer_networks, random_case
 from support import ROOT, largest_difference
 
 from armcuda import _cpu
-from armcuda.images.frames.planes import Filter, Plane, run_filters
+from armcuda.images.lanczos import resize, taps_between
+from armcuda.images.views import Image
 
-NEON = "-O1 -static -march=armv8.2-a+dotprod -DARMCUDA_NEON_DOT"
+NEON = "-O1 -static"
 SANITIZED = "-O0 -mavx2 -mfma -fsanitize=address,undefined -fno-sanitize-recover"
 BUILDS = {
     "neon": ("aarch64-linux-gnu-g++", ["qemu-aarch64"], NEON, 4, 32),
@@ -25,16 +26,20 @@ def job(seed):
     """What the driver reads, and the two results that it must write."""
     model, plane, branches = random_case(seed)
     enlarged = expected_result(model, plane, branches, untouched=77)
-    shape = np.ceil(np.multiply(plane.shape, [0.3, 0.75, 1, 2.1][seed % 4])).astype(int)
-    resizing = Filter.between(Plane.of(plane), Plane.of(np.empty(shape, plane.dtype)))
-    run_filters([resizing], wrap=False, threads=1)
-    networks, filtered = integer_networks(model), resizing.target.samples
+    white = np.iinfo(plane.dtype).max
+    picture = np.random.default_rng(seed).integers(
+        white // 2, white, (*plane.shape, seed // 4 + 1), plane.dtype
+    )
+    ratio = [0.3, 0.75, 1, 2.1][seed % 4]
+    shape = np.ceil(np.multiply(picture.shape, [ratio, ratio, 1])).astype(int)
+    networks, filtered = integer_networks(model), np.empty(shape, plane.dtype)
+    resize(Image(picture), Image(filtered), wrap=False, threads=1)
     lists = [[model.scale, model.patch, len(networks), len(networks[0])]]
     for layer in (layer for network in networks for layer in network):
         lists += [layer.weights.shape, *vars(layer).values()]
-    for each in plane, np.full_like(enlarged, 77), np.zeros_like(filtered):
-        lists += [[*each.shape, each.itemsize], each]
-    (rows, down), (columns, across) = resizing.native()[2:4]
+    for each in plane, np.full_like(enlarged, 77), picture, np.zeros_like(filtered):
+        lists += [[*np.atleast_3d(each).shape, each.itemsize], each]
+    (rows, down), (columns, across) = map(taps_between, plane.shape, shape[:2])
     lists += [branches, rows, columns, down, across]
     arrays = (each if isinstance(each, np.ndarray) else np.int32(each) for each in lists)
     return b"".join(np.int32(a.nbytes).tobytes() + a.tobytes() for a in arrays), enlarged, filtered
@@ -48,7 +53,6 @@ def test_another_build_gives_the_same_planes(name, tmp_path):
     if not runner and name not in _cpu.instruction_sets():
         pytest.skip(f"needs a processor with {name}")
     definitions = {"INSTRUCTION_SET": "tested", "LANES": lanes, "REGISTERS": registers}
-    definitions |= {"KERNELS_NAME": '""', "KERNELS_FAMILY": '""'}
     command = [compiler, "-std=c++17", "-Wall", "-Wextra", "-Werror", "-pthread", *flags.split()]
     command += [f"-DARMCUDA_{key}={value}" for key, value in definitions.items()]
     source, driver = Path(__file__).with_name("plane_driver.cpp"), tmp_path / "driver"

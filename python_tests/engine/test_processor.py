@@ -80,3 +80,9 @@ def test_threads_follow_omp_num_threads_or_the_cores_within_a_quota(
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.setenv("OMP_NUM_THREADS", setting)
     assert native.default_threads() == threads
+
+
+def test_a_single_threaded_block_overrides_what_is_asked():
+    with native.single_threaded():
+        assert native.thread_count(7) == native.thread_count(None) == 1
+    assert native.thread_count(7) == 7

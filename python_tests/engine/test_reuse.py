@@ -14,6 +14,7 @@ from armcuda import stream as stream_module
 from armcuda.engines.cpu import CpuEngine
 from armcuda.engines.engine import UNCHANGED
 from armcuda.images.views import Image
+from armcuda.native import finish
 from armcuda.routing.reuse import LATER_FRAMES, changes_in_torch
 
 MODEL = random_model("plain", 2, widths=(2, 3, 5), patch=16)
@@ -70,7 +71,8 @@ def test_a_patch_has_changed_if_a_sample_in_its_reach_has(
     tensors = (Image(torch.tensor(each)) for each in (image, last))
     assert np.array_equal(changes_in_torch(*tensors, 8, reach), expected)
     assert np.array_equal(
-        _cpu.find_changes(Image(image).native(), Image(last).native(), 8, reach), expected
+        finish(_cpu.finding_changes(Image(image).native(), Image(last).native(), 8, reach)),
+        expected,
     )
     assert np.array_equal(last, image)
 

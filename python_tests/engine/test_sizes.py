@@ -13,7 +13,7 @@ from support import largest_difference, patchy_image, random_model
 
 import armcuda
 from armcuda import Upscaler
-from armcuda.images.lanczos import reduce_in_torch, resize
+from armcuda.images.lanczos import resize, resize_in_torch
 from armcuda.images.size import Size
 from armcuda.images.sizing import Target
 from armcuda.images.views import Image
@@ -79,7 +79,7 @@ def test_both_reductions_are_pillows_lanczos(height, width, down, across, channe
     native = np.zeros(expected.shape, pixels.dtype)
     tensor = torch.tensor(native)
     resize(Image(pixels), Image(native), wrap=wrap, threads=2)
-    reduce_in_torch(Image(torch.tensor(pixels)), Image(tensor), wrap)
+    resize_in_torch(Image(torch.tensor(pixels)), Image(tensor), wrap)
     for result in (native, tensor.numpy()):
         assert largest_difference(result, expected.clip(0, full)) < 0.6
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from armcuda.ffmpeg.filtering import Filters
 from armcuda.images.frames.colour import ThroughRgb
 from armcuda.images.frames.layouts import Layout, working_format
-from armcuda.images.frames.planes import Filter, Plane, run_filters
+from armcuda.images.frames.planes import Plane, Resampling, resample, resampling
 from armcuda.images.size import Size
 from armcuda.images.sizing import Sizing
 from armcuda.images.views import Part, refuse_out
@@ -32,7 +32,8 @@ class FrameAdapter:
         self._format, self._working_format = like.format.name, working_format(like)
         like = self._readable(like)
         self._sizing, self._channels = sizing, channels
-        self._run = partial(run_filters, wrap=wrap, threads=threads)
+        self._run = partial(resample, wrap=wrap, threads=threads)
+        self._run_alongside = partial(resampling, wrap=wrap, threads=threads)
         self._blanks = _blank_frames(like, sizing.result)
         self._layout = layout = Layout.of(like)
         # Engines read and write samples that use all of their bits, so luma may pass through these.
@@ -73,17 +74,17 @@ class FrameAdapter:
         if sizing.scales and not self._channels:  # "nearest"
             sources = [plane.repeated(math.prod(sizing.scales)) for plane in sources]
         by_network = 3 if colours else min(self._channels, 1)
-        self._run(list(map(Filter.between, sources, targets))[by_network:])
-        if not by_network:
-            yield []
-        elif colours:
-            yield [Part(self._network_input(sources), sizing.enlarged, colours.large)]
-            colours.to_yuv(sources[:3], targets[:3])
-        elif sizing.result == sizing.enlarged and targets[0].depth == self._large.depth:
-            yield [Part(self._network_input(sources), sizing.enlarged, targets[0].samples)]
-        else:
-            yield [Part(self._network_input(sources), sizing.enlarged, self._large.samples)]
-            self._run([Filter.between(self._large, targets[0])])
+        with self._run_alongside(list(map(Resampling.between, sources, targets))[by_network:]):
+            if not by_network:
+                yield []
+            elif colours:
+                yield [Part(self._network_input(sources), sizing.enlarged, colours.large)]
+                colours.to_yuv(sources[:3], targets[:3])
+            elif sizing.result == sizing.enlarged and targets[0].depth == self._large.depth:
+                yield [Part(self._network_input(sources), sizing.enlarged, targets[0].samples)]
+            else:
+                yield [Part(self._network_input(sources), sizing.enlarged, self._large.samples)]
+                self._run([Resampling.between(self._large, targets[0])])
 
     def _readable(self, frame: av.VideoFrame) -> av.VideoFrame:
         is_readable = self._format == self._working_format
@@ -94,7 +95,7 @@ class FrameAdapter:
             return self._colours.to_rgb(sources[:3])
         if sources[0].depth + sources[0].shift == self._small.depth:
             return sources[0].samples
-        self._run([Filter.between(sources[0], self._small)])
+        self._run([Resampling.between(sources[0], self._small)])
         return self._small.samples
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda.ffmpeg.formats import FULL, guessed_matrix
-from armcuda.images.frames.planes import Filter, Plane
-from armcuda.images.views import Size
+from armcuda.images.frames.planes import Plane, Resampling
+from armcuda.images.size import Size
 
 # The shares of red and of blue in luma, by ITU-T H.273's number for the matrix.
 _BT601, _BT2020 = (0.299, 0.114), (0.2627, 0.0593)
@@ -30,9 +30,13 @@ class ThroughRgb:
     """
 
     def __init__(
-        self, like: av.VideoFrame, depth: int, enlarged: Size, run: Callable[[list[Filter]], None]
+        self,
+        like: av.VideoFrame,
+        depth: int,
+        enlarged: Size,
+        run: Callable[[list[Resampling]], None],
     ) -> None:
-        size, self._run = (like.width, like.height), run
+        size, self._run = Size(like.width, like.height), run
         kind = np.uint8 if depth == 8 else np.uint16
         self._small, self.large = (
             np.moveaxis(np.empty((3, height, width), kind), 0, 2)
@@ -45,7 +49,7 @@ class ThroughRgb:
 
     def to_rgb(self, sources: Sequence[Plane]) -> NDArray[Any]:
         """Valid until the next call."""
-        self._run(list(map(Filter.between, sources[1:], self._full_chroma)))
+        self._run(list(map(Resampling.between, sources[1:], self._full_chroma)))
         self._run(_mixed(self._to_rgb, [sources[0], *self._full_chroma], _planes(self._small)))
         return self._small
 
@@ -56,7 +60,7 @@ class ThroughRgb:
         self._run(_mixed(self._to_yuv, small, kept) + _mixed(self._to_yuv, large, targets))
         self._run(
             [
-                Filter(target, [(source, 1), (part, -1)], adds_to_target=True)
+                Resampling(target, [(source, 1), (part, -1)], adds_to_target=True)
                 for source, part, target in zip(sources, kept, targets, strict=True)
             ]
         )
@@ -66,15 +70,15 @@ def _planes(rgb: NDArray[Any]) -> list[Plane]:
     return [Plane.of(rgb[:, :, channel]) for channel in range(3)]
 
 
-def _mixed(matrix: Matrix, sources: Sequence[Plane], targets: Sequence[Plane]) -> list[Filter]:
+def _mixed(matrix: Matrix, sources: Sequence[Plane], targets: Sequence[Plane]) -> list[Resampling]:
     return [
-        Filter(target, list(zip(sources, row[:3], strict=True)), row[3])
+        Resampling(target, list(zip(sources, row[:3], strict=True)), row[3])
         for target, row in zip(targets, matrix[:3], strict=True)
     ]
 
 
 def _yuv_from_rgb(frame: av.VideoFrame, depth: int, white: int) -> Matrix:
-    guess = _SHARES[guessed_matrix((frame.width, frame.height))]
+    guess = _SHARES[guessed_matrix(Size(frame.width, frame.height))]
     red, blue = _SHARES.get(frame.colorspace, guess)
     luma = np.array([red, 1 - red - blue, blue])
     rows = [luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)]

@@ -1,8 +1,9 @@
-"""Planes of samples, and the filter that takes them to any size, siting and depth."""
+"""Planes of samples, and the resampling that takes them to any size, siting and depth."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda import _cpu
-from armcuda.images.lanczos import Taps, lanczos_taps
+from armcuda.images.lanczos import NativeResampling, Taps, lanczos_taps
 from armcuda.images.size import Size
-from armcuda.images.views import Image
-from armcuda.native import instruction_set
+from armcuda.images.views import Image, NativeImage
+from armcuda.native import finish, instruction_set, thread_count
 
 
 class Axis(NamedTuple):
@@ -50,7 +51,7 @@ class Plane:
     @staticmethod
     def empty(size: Size, depth: int) -> Plane:
         """Of 8 bits, or for any greater depth of 16."""
-        return Plane.of(np.empty(size[::-1], np.uint8 if depth == 8 else np.uint16))
+        return Plane.of(np.empty(size.shape, np.uint8 if depth == 8 else np.uint16))
 
     def repeated(self, factor: int) -> Plane:
         """Each sample becomes a square of them."""
@@ -60,11 +61,11 @@ class Plane:
             samples[: rows.samples, : columns.samples], rows, columns, self.depth, self.shift
         )
 
-    def native(self) -> Any:
+    def native(self) -> NativeImage:
         return Image(self.samples[:, :, None]).native()
 
 
-class Filter(NamedTuple):
+class Resampling(NamedTuple):
     """The target's levels become `offset` plus each term's levels times its weight, by Lanczos."""
 
     target: Plane
@@ -73,31 +74,39 @@ class Filter(NamedTuple):
     adds_to_target: bool = False
 
     @staticmethod
-    def between(source: Plane, target: Plane) -> Filter:
+    def between(source: Plane, target: Plane) -> Resampling:
         """Changes depth as video does, by a power of two."""
-        return Filter(target, [(source, 2.0 ** (target.depth - source.depth))])
+        return Resampling(target, [(source, 2.0 ** (target.depth - source.depth))])
 
-    def native(self) -> Any:
+    def native(self) -> NativeResampling:
         target, source = self.target, self.terms[0][0]
-        return (
+        return NativeResampling(
             [(plane.native(), weight / 2**plane.shift) for plane, weight in self.terms],
-            self.offset,
+            target.native(),
             target.rows.taps_from(source.rows),
             target.columns.taps_from(source.columns),
-            target.native(),
-            target.depth,
+            2**target.depth - 1,
+            self.offset,
             target.shift,
             self.adds_to_target,
         )
 
 
-def run_filters(
-    filters: Sequence[Filter],
-    meanwhile: Callable[[], object] | None = None,
-    *,
-    wrap: bool,
-    threads: int,
-) -> None:
-    """All at once, so none may read what another writes. This thread calls `meanwhile` first."""
-    native = [each.native() for each in filters]
-    _cpu.filter_planes(native, wrap, instruction_set(), threads, meanwhile)
+def resample(resamplings: Sequence[Resampling], *, wrap: bool, threads: int) -> None:
+    """All at once, so none may read what another writes."""
+    finish(_job(resamplings, wrap, threads))
+
+
+@contextmanager
+def resampling(resamplings: Sequence[Resampling], *, wrap: bool, threads: int) -> Iterator[None]:
+    """The same on the other threads while the block runs. Leaving the block finishes the rest."""
+    job = _job(resamplings, wrap, threads)
+    with job:
+        job.start()
+        yield
+        finish(job, share=1)
+
+
+def _job(resamplings: Sequence[Resampling], wrap: bool, threads: int) -> _cpu.Job[None]:
+    native = [each.native() for each in resamplings]
+    return _cpu.resampling(native, wrap, instruction_set(), thread_count(threads))

@@ -1,28 +1,58 @@
 #include "cpu/float/engine.h"
 
+#include "cpu/float/layer_packing.h"
 #include "cpu/float/pipeline.h"
 
 namespace armcuda::cpu {
 namespace {
 
-// A block pays for context along its sides; a wider one would push its rows out of the cache.
+// Each block computes a halo along its sides, but a wider one would push its rows out of the cache.
 constexpr int kBlockWidth = kMaxRun, kBlockHeight = 288;
-// Height costs no memory, so a deep network's blocks are taller, by this much for its context.
-constexpr int kHeightPerContext = 24;
-constexpr int kLeastSplitHeightPerContext = 8;
+// Height costs no memory, so a deep network's blocks are taller: this many times its halo.
+constexpr int kHeightPerHalo = 24;
+constexpr int kLeastSplitHeightPerHalo = 8;
+// Packing fewer weights takes less time than waking a thread for them.
+constexpr size_t kPackedWeightsPerThread = 1 << 14;
+
+// The programs, which are needed only until they are packed.
+struct Unpacked {
+  std::vector<Program> programs;
+  std::vector<std::pair<int, int>> layers;  // the index of a program, and of its instruction
+  std::atomic<size_t> packed = 0;
+};
+
+int widest_value(const Program& program) {
+  int widest = 0;
+  for (size_t value = 0; value < program.instructions.size(); ++value)
+    widest = std::max(widest, program.channels(int(value)));
+  return widest;
+}
 
 }  // namespace
 
-FloatEngine::FloatEngine(const std::vector<Program>& programs, const Kernels& kernels,
-                         bool integers)
-    : kernels_(kernels), scale_(programs[0].scale) {
+std::unique_ptr<Work> FloatEngine::pack(std::vector<Program> programs, bool integers) {
+  const auto given = std::make_shared<Unpacked>();
+  size_t weights = 0;
+  scale_ = programs[0].scale;
   programs_.reserve(programs.size());
   for (const Program& program : programs) {
-    int widest = 0;
-    for (size_t value = 0; value < program.instructions.size(); ++value)
-      widest = std::max(widest, program.channels(int(value)));
-    programs_.emplace_back(program, kernels_for_width(kernels, widest), integers);
+    for (size_t index = 0; index < program.instructions.size(); ++index) {
+      given->layers.emplace_back(int(programs_.size()), int(index));
+      weights += program.instructions[index].weights.size();
+    }
+    programs_.emplace_back(program, kernels_for_width(kernels_, widest_value(program)));
   }
+  given->programs = std::move(programs);
+  const int count = int(given->layers.size()), useful = int(weights / kPackedWeightsPerThread);
+  return for_each_index(count, useful, [this, given, integers](int index) {
+    const auto [branch, layer] = given->layers[index];
+    const Program& program = given->programs[branch];
+    programs_[branch].layers[layer + 1] =
+        pack_layer(program, program.instructions[layer], programs_[branch].kernels, integers);
+    if (++given->packed < given->layers.size()) return;
+    for (size_t each = 0; each < programs_.size(); ++each)
+      programs_[each].link_layers(given->programs[each]);
+  });
 }
 
 bool FloatEngine::uses_integers(int branch) const {
@@ -30,38 +60,20 @@ bool FloatEngine::uses_integers(int branch) const {
   return std::any_of(layers.begin(), layers.end(), [](auto& layer) { return layer.uses_integers; });
 }
 
-// The longest start first, so that the threads end together.
-std::vector<Region> FloatEngine::regions_by_work(PatchGrid grid, const uint8_t* branches) const {
-  const int context = programs_.back().margin * programs_.back().fold;
+std::unique_ptr<Work> FloatEngine::upscale(const ImageView& source, const ImageView& target,
+                                           int patch, const uint8_t* branches,
+                                           uint8_t* unstable) const {
+  const PatchGrid grid{source.height, source.width, patch};
+  const int halo = programs_.back().margin * programs_.back().fold;
   // Blocks do not depend on the number of threads, so that no result does.
-  int height = std::max(kBlockHeight, kHeightPerContext * context);
-  // Two threads are faster with a block each, unless the context between the two costs too much.
-  if (grid.width <= kBlockWidth && grid.height >= kLeastSplitHeightPerContext * context) {
-    height = std::min(height, divide_up(grid.rows(), 2) * grid.patch);
+  int height = std::max(kBlockHeight, kHeightPerHalo * halo);
+  // Two threads are faster with a block each, unless the halo between the two costs too much.
+  if (grid.width <= kBlockWidth && grid.height >= kLeastSplitHeightPerHalo * halo) {
+    height = std::min(height, divide_up(grid.rows(), 2) * patch);
   }
-  std::vector<Region> regions =
-      split_into_regions(grid, branches, branch_count(), kBlockWidth, height);
-  const auto work = [&](const Region& region) {
-    return region.branch ? region.patches * programs_[region.branch - 1].work_per_pixel : 0;
-  };
-  std::stable_sort(regions.begin(), regions.end(),
-                   [&](const Region& a, const Region& b) { return work(a) > work(b); });
-  return regions;
-}
-
-void FloatEngine::upscale(const ImageView& source, const ImageView& target, int patch,
-                          const uint8_t* branches, int threads, uint8_t* unstable) const {
-  const std::vector<Region> regions =
-      regions_by_work({source.height, source.width, patch}, branches);
-  // A thread needs a band of rows to itself, and several to be worth waking.
-  size_t useful = 0;
-  for (const Region& region : regions) {
-    useful += region.branch
-                  ? divide_up(std::min(region.bottom(), source.height) - region.top, 2 * kTile)
-                  : 1;
-  }
-  run_regions(programs_, kernels_, regions, {source, target, unstable},
-              int(std::min<size_t>(threads, useful)));
+  return run_regions(programs_, kernels_,
+                     split_into_regions(grid, branches, branch_count(), kBlockWidth, height),
+                     {source, target, unstable});
 }
 
 }  // namespace armcuda::cpu

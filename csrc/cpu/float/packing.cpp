@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <climits>
 
-#include "cpu/float/layer_packing.h"
-
 namespace armcuda::cpu {
 namespace {
 
-// Every wave reads all the weights. Where no cache holds them, it must make more rows to be worth
-// it.
+// Every wave reads all the weights. If they exceed the cache, taller waves read them less often.
 constexpr double kCachedWeightBytes = 12 << 20;
 constexpr int kTallWaveRows = 32;
 
@@ -25,17 +22,17 @@ double weight_bytes(const std::vector<PackedLayer>& layers, int lanes) {
 
 }  // namespace
 
-PackedProgram::PackedProgram(const Program& program, const Kernels& kernels, bool integers)
+PackedProgram::PackedProgram(const Program& program, const Kernels& kernels)
     : kernels(kernels),
       fold(program.fold),
       mean{program.mean[0], program.mean[1], program.mean[2]},
       skip(program.skip),
       skip_weight(program.skip_weight),
-      layers(1) {
-  for (const Instruction& instruction : program.instructions) {
-    layers.push_back(pack_layer(program, instruction, kernels, integers));
+      layers(program.instructions.size() + 1) {}
+
+void PackedProgram::link_layers(const Program& program) {
+  for (const Instruction& instruction : program.instructions)
     has_gates |= instruction.gate != kNoGate;
-  }
   if (weight_bytes(layers, kernels.lanes) > kCachedWeightBytes) wave_rows = kTallWaveRows;
   std::vector<int> lead_of_value(layers.size()), last_row_read(layers.size(), INT_MAX);
   double kept_vectors = 0, wave_vectors = 0;  // in one column of value 0

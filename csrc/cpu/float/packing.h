@@ -44,8 +44,11 @@ struct PackedLayer {
 };
 
 struct PackedProgram {
-  // With `integers`, layers that are wide enough to gain multiply in int16.
-  PackedProgram(const Program& program, const Kernels& kernels, bool integers);
+  // The layers from 1 up are left for `pack_layer` to make.
+  PackedProgram(const Program& program, const Kernels& kernels);
+
+  // Once they are made: works out who reads each layer, how far, and the memory that this takes.
+  void link_layers(const Program& program);
 
   const Kernels& kernels;
   int fold;

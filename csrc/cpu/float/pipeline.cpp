@@ -4,9 +4,9 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "cpu/pixels.h"
-#include "cpu/threads.h"
 
 namespace armcuda::cpu {
 namespace {
@@ -22,16 +22,28 @@ class Pipeline {
         schedule_(program, work_.region, work_.height),
         store_(program, schedule_, work_.region.left, work_.region_width) {}
 
-  double work_left_for_each_thread() {
+  // What one thread keeps between its tasks.
+  struct Member {
+    explicit Member(Pipeline& pipeline)
+        : runner(pipeline.work_, pipeline.store_), thread(pipeline.threads_++) {}
+
+    TaskRunner runner;
+    int thread;
+    std::vector<Span> spans;
+  };
+
+  double work_left() {
     const std::lock_guard lock(mutex_);
-    const double work = work_.region.patches * work_.program.work_per_pixel;
-    return failed_ ? 0 : work * schedule_.share_left() / (threads_ + 1);
+    return failed_ ? 0
+                   : work_.region.patches * work_.program.work_per_pixel * schedule_.share_left();
   }
 
-  // Returns when every task has been begun, and this thread's have ended.
-  void take_part() {
+  double work_left_for_each_thread() { return work_left() / (threads_ + 1); }
+
+  // Runs one task, or waits for another thread's to end. Returns false once all have been begun.
+  bool step(Member& member) {
     try {
-      run_tasks();
+      return run_next_task(member);
     } catch (...) {
       const std::lock_guard lock(mutex_);
       failed_ = true;
@@ -41,28 +53,24 @@ class Pipeline {
   }
 
  private:
-  void run_tasks() {
-    TaskRunner runner(work_, store_);
-    std::vector<Span> spans;
+  bool run_next_task(Member& member) {
     std::unique_lock lock(mutex_);
-    const int thread = threads_++;
-    while (!schedule_.all_begun() && !failed_) {
+    do {
+      if (schedule_.all_begun() || failed_) return false;
       const std::optional<Task> task = schedule_.begin_task(threads_);
-      if (!task) {
-        progressed_.wait(lock);
-        continue;
-      }
-      work_.find_spans(*task, spans);
-      if (!spans.empty()) {
-        allocate_rows(*task, thread);
+      if (!task) return progressed_.wait(lock), true;
+      work_.find_spans(*task, member.spans);
+      if (!member.spans.empty()) {
+        allocate_rows(*task, member.thread);
         lock.unlock();
-        runner.run(*task, spans);
+        member.runner.run(*task, member.spans);
         lock.lock();
       }
       schedule_.end_task(*task);
-      release_rows(work_.program.layers[task->layer], thread);
+      release_rows(work_.program.layers[task->layer], member.thread);
       progressed_.notify_all();
-    }
+    } while (member.spans.empty());
+    return true;
   }
 
   void allocate_rows(const Task& task, int thread) {
@@ -80,48 +88,110 @@ class Pipeline {
   }
 
   const RegionWork work_;
+  std::atomic<int> threads_ = 0;
   std::mutex mutex_;  // guards all below, but for the rows that a running task uses
   std::condition_variable progressed_;
   Schedule schedule_;
   RowStore store_;
-  int threads_ = 0;
   bool failed_ = false;
+};
+
+class Regions : public Work {
+ public:
+  Regions(const std::vector<PackedProgram>& programs, const Kernels& kernels,
+          std::vector<Region> regions, const Images& images)
+      : programs_(programs),
+        kernels_(kernels),
+        regions_(std::move(regions)),
+        images_(images),
+        most_open_(size_t(std::max(kRowMemoryLimit / programs.back().row_bytes, 1.0))) {
+    // The longest start first, so that the threads end together.
+    std::stable_sort(regions_.begin(), regions_.end(),
+                     [&](const Region& a, const Region& b) { return work_of(a) > work_of(b); });
+    useful_threads = 0;
+    for (const Region& region : regions_) {
+      // A thread needs a band of rows to itself, and several to be worth waking.
+      const int rows = std::min(region.bottom(), images.source.height) - region.top;
+      useful_threads += region.branch ? divide_up(rows, 2 * kTile) : 1;
+    }
+  }
+
+  std::unique_ptr<Worker> new_worker() override { return std::make_unique<RegionWorker>(*this); }
+
+  double share_done() override {
+    const std::lock_guard lock(mutex_);
+    double total = 0, left = 0;
+    for (size_t index = 0; index < regions_.size(); ++index) {
+      total += work_of(regions_[index]);
+      if (index >= next_) left += work_of(regions_[index]);
+    }
+    for (const auto& pipeline : open_) left += pipeline->work_left();
+    return total > 0 ? std::max(1 - left / total, 0.0) : double(next_) / (regions_.size() + 1);
+  }
+
+ private:
+  struct RegionWorker : Worker {
+    explicit RegionWorker(Regions& work) : work(work) {}
+
+    bool step() override {
+      if (!pipeline && !work.assign(pipeline)) return false;
+      if (!pipeline) return true;
+      if (!member) member.emplace(*pipeline);
+      if (pipeline->step(*member)) return true;
+      member.reset();
+      work.close(pipeline);
+      pipeline.reset();
+      return true;
+    }
+
+    Regions& work;
+    std::shared_ptr<Pipeline> pipeline;
+    std::optional<Pipeline::Member> member;
+  };
+
+  double work_of(const Region& region) const {
+    return region.branch ? region.patches * programs_[region.branch - 1].work_per_pixel : 0;
+  }
+
+  // Finds a thread a pipeline, or interpolates a region. Returns false if nothing is left.
+  bool assign(std::shared_ptr<Pipeline>& pipeline) {
+    std::unique_lock lock(mutex_);
+    if (next_ == regions_.size() || open_.size() >= most_open_) {
+      if (open_.empty()) return false;
+      pipeline = *std::max_element(open_.begin(), open_.end(), [](const auto& a, const auto& b) {
+        return a->work_left_for_each_thread() < b->work_left_for_each_thread();
+      });
+    } else if (const Region& region = regions_[next_++]; region.branch) {
+      pipeline = std::make_shared<Pipeline>(programs_[region.branch - 1], region, images_);
+      open_.push_back(pipeline);
+    } else {
+      lock.unlock();
+      interpolate(kernels_, region, images_.source, images_.target);
+    }
+    return true;
+  }
+
+  void close(const std::shared_ptr<Pipeline>& pipeline) {
+    const std::lock_guard lock(mutex_);
+    open_.erase(std::remove(open_.begin(), open_.end(), pipeline), open_.end());
+  }
+
+  const std::vector<PackedProgram>& programs_;
+  const Kernels& kernels_;
+  std::vector<Region> regions_;
+  const Images images_;
+  const size_t most_open_;
+  std::mutex mutex_;  // guards the two below
+  size_t next_ = 0;
+  std::vector<std::shared_ptr<Pipeline>> open_;
 };
 
 }  // namespace
 
-void run_regions(const std::vector<PackedProgram>& programs, const Kernels& kernels,
-                 const std::vector<Region>& regions, const Images& images, int threads) {
-  const size_t most_open = size_t(std::max(kRowMemoryLimit / programs.back().row_bytes, 1.0));
-  std::mutex mutex;
-  size_t next = 0;
-  std::vector<std::shared_ptr<Pipeline>> open;
-  const auto busiest = [&] {
-    const auto by_work = [](const auto& a, const auto& b) {
-      return a->work_left_for_each_thread() < b->work_left_for_each_thread();
-    };
-    return *std::max_element(open.begin(), open.end(), by_work);
-  };
-  run_on_threads(threads, [&] {
-    for (std::unique_lock lock(mutex); next < regions.size() || !open.empty(); lock.lock()) {
-      const Region* region =
-          next < regions.size() && open.size() < most_open ? &regions[next++] : nullptr;
-      if (region && region->branch == 0) {
-        lock.unlock();
-        interpolate(kernels, *region, images.source, images.target);
-        continue;
-      }
-      if (region) {
-        const PackedProgram& program = programs[region->branch - 1];
-        open.push_back(std::make_shared<Pipeline>(program, *region, images));
-      }
-      const std::shared_ptr<Pipeline> pipeline = region ? open.back() : busiest();
-      lock.unlock();
-      pipeline->take_part();
-      const std::lock_guard relock(mutex);
-      open.erase(std::remove(open.begin(), open.end(), pipeline), open.end());
-    }
-  });
+std::unique_ptr<Work> run_regions(const std::vector<PackedProgram>& programs,
+                                  const Kernels& kernels, std::vector<Region> regions,
+                                  const Images& images) {
+  return std::make_unique<Regions>(programs, kernels, std::move(regions), images);
 }
 
 }  // namespace armcuda::cpu

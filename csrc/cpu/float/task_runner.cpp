@@ -7,6 +7,7 @@
 namespace armcuda::cpu {
 namespace {
 
+// Colours lie between 0 and 1, so a gated network that gives more than this has blown up.
 constexpr float kLargestStableOutput = 2;
 
 // Pixels `span` of row `y` of the unshuffled image. `out` points to the first of them.

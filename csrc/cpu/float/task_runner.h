@@ -9,7 +9,7 @@
 namespace armcuda::cpu {
 
 struct Images {
-  const ImageView &source, &target;
+  ImageView source, target;
   uint8_t* unstable;  // for each patch; see `FloatEngine::upscale`
 };
 

@@ -1,10 +1,11 @@
 #include "cpu/int8/engine.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "cpu/int8/sharing.h"
 #include "cpu/memory.h"
-#include "cpu/threads.h"
+#include "cpu/region.h"
 
 namespace armcuda::cpu::int8 {
 namespace {
@@ -66,96 +67,163 @@ Int8Engine::Int8Engine(const std::vector<IntegerNetwork>& networks, int scale,
   }
 }
 
-void Int8Engine::upscale(const ImageView& source, const ImageView& target, int patch,
-                         const uint8_t* branches, int threads) const {
-  const int block_width = std::min(kBlockPatches * patch, kWidestBlock);
-  const std::vector<Region> regions =
-      split_into_regions({source.height, source.width, patch}, branches, branch_count(),
-                         block_width, round_up(source.height, patch));
-  SharedRows shared;
-  double total = 0;
-  for (size_t index = 0; index < regions.size(); ++index) {
-    const Region& region = regions[index];
-    // Without the empty rows at either end, so that half of the rows is nearer half of the work.
-    Span rows{0, int(region.rows.size())};
-    while (!region.rows[rows.begin]) ++rows.begin;
-    while (!region.rows[rows.end - 1]) --rows.end;
-    rows = {region.top + rows.begin * patch,
-            std::min(region.top + rows.end * patch, source.height)};
-    const double work = double(region.patches) * patch * patch * branches_[region.branch].work;
-    shared.add({int(index), rows, work / (rows.end - rows.begin)});
-    total += work;
-  }
-  run_on_threads(int(std::min<double>(threads, total / kWorkPerThread)), [&] {
-    for (int top; SharedRows::Part* part = shared.take(top);) {
-      run_rows(
-          regions[part->region], top, [&] { return shared.begin_band(*part); }, source, target);
+// Runs a region from one row down. A band of rows goes through all the layers before the next
+// begins. Each value is made with the halo that later layers read, and runs that many rows ahead.
+class Int8Engine::BandRunner {
+ public:
+  BandRunner(const Int8Engine& engine, const Region& region, int first_row, const ImageView& source,
+             const ImageView& target)
+      : engine_(engine),
+        layers_(engine.branches_[region.branch].layers),
+        region_(region),
+        source_(source),
+        target_(target),
+        depth_(int(layers_.size())),
+        input_halo_(std::max(depth_, kInterpolationRadius)),
+        first_row_(first_row),
+        top_(first_row - round_up(2 * input_halo_, kBandRows)) {
+    const int block_width = std::min({kBlockPatches * region.patch, kWidestBlock, source.width});
+    // An odd number of cache lines, so that the rows do not all fall in the same sets.
+    band_.quad_stride =
+        round_up(block_width + 2 * input_halo_ + 3 * kMaxLanes, kMaxLanes) | kMaxLanes;
+    rings_.emplace_back(scratch_, input_halo_ + kBandRows + kInterpolationRadius, 1,
+                        band_.quad_stride, region.left - input_halo_);
+    for (int value = 1; value < depth_; ++value) {
+      rings_.emplace_back(scratch_, kBandRows + 2, layers_[value - 1].view().output_quads,
+                          band_.quad_stride, region.left - (depth_ - value));
     }
-  });
-}
-
-// A band of rows runs through all the layers before the next begins. Each value is made as far
-// beyond the region as later layers read, its halo, and runs that many rows ahead of the result.
-void Int8Engine::run_rows(const Region& region, int first_row,
-                          const std::function<bool()>& begin_band, const ImageView& source,
-                          const ImageView& target) const {
-  const std::vector<PackedLayer>& layers = branches_[region.branch].layers;
-  const int depth = int(layers.size()), reach = std::max(depth, kInterpolationRadius);
-  const int height = source.height, width = source.width;
-  const int block_width = std::min({kBlockPatches * region.patch, kWidestBlock, width});
-  // An odd number of cache lines, so that the rows do not all fall in the same sets.
-  const int quad_stride = round_up(block_width + 2 * reach + 3 * kMaxLanes, kMaxLanes) | kMaxLanes;
-
-  Scratch scratch(Scratch::kWorkspace);
-  std::vector<Ring> rings;  // of the image, then of each layer but the last
-  rings.emplace_back(scratch, reach + kBandRows + kInterpolationRadius, 1, quad_stride,
-                     region.left - reach);
-  for (int value = 1; value < depth; ++value) {
-    rings.emplace_back(scratch, kBandRows + 2, layers[value - 1].view().output_quads, quad_stride,
-                       region.left - (depth - value));
   }
-  const auto read_rows = [&](int value, int first, auto& rows) {
-    for (const int32_t*& row : rows) row = rings[value].row(first++);
-  };
-  std::vector<Span> spans;
-  Band band{{}, {}, quad_stride, nullptr, 0};
-  // Whether the band at `top` has any rows within `margin` of the image and `halo` of the region.
-  const auto find_work = [&](int top, int halo, int margin, Span columns, int granule) {
-    const Span rows{std::max({top, -margin, first_row - halo}),
-                    std::min(top + kBandRows, height + margin)};
-    region.find_spans(1, halo, rows, columns, granule, spans);
-    band.spans = spans.data(), band.span_count = int(spans.size());
-    return !spans.empty();
-  };
 
-  for (int top = first_row - round_up(2 * reach, kBandRows); top < first_row || begin_band();
-       top += kBandRows) {
+  // Whether the next band only fills the halo above the first row.
+  bool is_above_first_row() const { return top_ < first_row_; }
+
+  void run_band() {
+    load_image();
+    for (int value = 1; value < depth_; ++value) make_value(value);
+    make_result();
+    top_ += kBandRows;
+  }
+
+ private:
+  void load_image() {
     constexpr int kMargin = kInterpolationRadius;
-    if (find_work(top + reach, reach, kMargin, {-kMargin, width + kMargin}, kernels_.lanes)) {
-      for (int y = top + reach; y < top + reach + kBandRows; ++y)
-        kernels_.load_pairs(source, clamped(y, 0, height - 1), band.spans, band.span_count,
-                            rings[0].row(y));
+    const int top = top_ + input_halo_;
+    if (!find_spans(input_halo_, kMargin, {-kMargin, source_.width + kMargin}, lanes())) return;
+    for (int y = top; y < top + kBandRows; ++y) {
+      engine_.kernels_.load_pairs(source_, clamped(y, 0, source_.height - 1), band_.spans,
+                                  band_.span_count, rings_[0].row(y));
     }
-
-    for (int value = 1; value < depth; ++value) {
-      const int halo = depth - value;
-      if (!find_work(top + halo, halo, 1, {0, width}, kernels_.lanes)) continue;
-      read_rows(value - 1, top + halo - 1, band.inputs);
-      for (int row = 0; row < kBandRows; ++row)
-        band.outputs[row] = rings[value].row(top + halo + row);
-      const Layer layer = layers[value - 1].view();
-      (value == 1 ? kernels_.convolve_pairs : kernels_.convolve_quads)(layer, band);
-      set_border(band, layers[value - 1].border(), top + halo, height, width);
-    }
-
-    if (!find_work(top, 0, 0, {0, width}, 1)) continue;
-    const Layer last = depth ? layers.back().view() : Layer{};
-    OutputStage stage{depth ? &last : nullptr,          {}, bicubic_.data(), target, scale_, top,
-                      std::min(kBandRows, height - top)};
-    read_rows(0, top - kInterpolationRadius, stage.image);
-    if (depth) read_rows(depth - 1, top - 1, band.inputs);
-    kernels_.finish(stage, band);
   }
+
+  void make_value(int value) {
+    const int halo = depth_ - value, top = top_ + halo;
+    if (!find_spans(halo, 1, {0, source_.width}, lanes())) return;
+    point_at_rows(value - 1, top - 1, band_.inputs);
+    point_at_rows(value, top, band_.outputs);
+    const Int8Kernels& kernels = engine_.kernels_;
+    const PackedLayer& layer = layers_[value - 1];
+    (value == 1 ? kernels.convolve_pairs : kernels.convolve_quads)(layer.view(), band_);
+    set_border(band_, layer.border(), top, source_.height, source_.width);
+  }
+
+  void make_result() {
+    if (!find_spans(0, 0, {0, source_.width}, 1)) return;
+    const Layer last = depth_ ? layers_.back().view() : Layer{};
+    const int rows = std::min(kBandRows, source_.height - top_);
+    OutputStage stage{
+        depth_ ? &last : nullptr, {}, engine_.bicubic_.data(), target_, engine_.scale_, top_, rows};
+    point_at_rows(0, top_ - kInterpolationRadius, stage.image);
+    if (depth_) point_at_rows(depth_ - 1, top_ - 1, band_.inputs);
+    engine_.kernels_.finish(stage, band_);
+  }
+
+  // Sets the band's spans for the value that has this halo, and returns whether there are any.
+  // Its rows may lie up to `margin` beyond the image.
+  bool find_spans(int halo, int margin, Span columns, int granule) {
+    const Span rows{std::max({top_ + halo, -margin, first_row_ - halo}),
+                    std::min(top_ + halo + kBandRows, source_.height + margin)};
+    region_.find_spans(1, halo, rows, columns, granule, spans_);
+    band_.spans = spans_.data(), band_.span_count = int(spans_.size());
+    return !spans_.empty();
+  }
+
+  template <typename Pointers>
+  void point_at_rows(int value, int first, Pointers& rows) const {
+    for (auto& row : rows) row = rings_[value].row(first++);
+  }
+
+  int lanes() const { return engine_.kernels_.lanes; }
+
+  const Int8Engine& engine_;
+  const std::vector<PackedLayer>& layers_;
+  const Region& region_;
+  const ImageView &source_, &target_;
+  int depth_, input_halo_, first_row_, top_;
+  Scratch scratch_{Scratch::kWorkspace};
+  std::vector<Ring> rings_;  // of the image, then of each layer but the last
+  std::vector<Span> spans_;
+  Band band_ = {};
+};
+
+class Int8Engine::Upscaling : public Work {
+ public:
+  Upscaling(const Int8Engine& engine, const ImageView& source, const ImageView& target, int patch,
+            const uint8_t* branches)
+      : engine_(engine),
+        source_(source),
+        target_(target),
+        regions_(split_into_regions(
+            {source.height, source.width, patch}, branches, engine.branch_count(),
+            std::min(kBlockPatches * patch, kWidestBlock), round_up(source.height, patch))) {
+    for (size_t index = 0; index < regions_.size(); ++index) {
+      const Region& region = regions_[index];
+      // Without the empty rows at either end, so that half of the rows is nearer half of the work.
+      Span rows{0, int(region.rows.size())};
+      while (!region.rows[rows.begin]) ++rows.begin;
+      while (!region.rows[rows.end - 1]) --rows.end;
+      rows = {region.top + rows.begin * patch,
+              std::min(region.top + rows.end * patch, source.height)};
+      const double work =
+          double(region.patches) * patch * patch * engine.branches_[region.branch].work;
+      shared_.add({int(index), rows, work / (rows.end - rows.begin)});
+      total_ += work;
+    }
+    useful_threads = int(total_ / kWorkPerThread);
+  }
+
+  std::unique_ptr<Worker> new_worker() override { return std::make_unique<BandWorker>(*this); }
+
+  double share_done() override { return std::max(1 - shared_.work_left() / (total_ + 1), 0.0); }
+
+ private:
+  struct BandWorker : Worker {
+    explicit BandWorker(Upscaling& work) : work(work) {}
+
+    bool step() override {
+      while (!runner || !(runner->is_above_first_row() || work.shared_.begin_band(*part))) {
+        int top;
+        if (!(part = work.shared_.take(top))) return false;
+        runner.emplace(work.engine_, work.regions_[part->region], top, work.source_, work.target_);
+      }
+      runner->run_band();
+      return true;
+    }
+
+    Upscaling& work;
+    SharedRows::Part* part = nullptr;
+    std::optional<BandRunner> runner;
+  };
+
+  const Int8Engine& engine_;
+  const ImageView source_, target_;
+  const std::vector<Region> regions_;
+  SharedRows shared_;
+  double total_ = 0;
+};
+
+std::unique_ptr<Work> Int8Engine::upscale(const ImageView& source, const ImageView& target,
+                                          int patch, const uint8_t* branches) const {
+  return std::make_unique<Upscaling>(*this, source, target, patch, branches);
 }
 
 }  // namespace armcuda::cpu::int8

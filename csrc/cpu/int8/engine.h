@@ -1,12 +1,11 @@
-// The int8 engine, for a chain of 3x3 layers on one plane. Its calls are safe from any number of
-// threads, and its results are the same for any threads and any instruction set.
+// The int8 executor, for a chain of 3x3 layers on one plane. It is safe from any number of threads,
+// and its results are the same for any threads and any instruction set.
 #pragma once
 
-#include <functional>
 #include <vector>
 
 #include "cpu/int8/packing.h"
-#include "cpu/region.h"
+#include "cpu/job.h"
 
 namespace armcuda::cpu::int8 {
 
@@ -19,8 +18,8 @@ class Int8Engine {
   int branch_count() const { return int(branches_.size()); }
 
   // Both images have one channel, of uint8 or uint16.
-  void upscale(const ImageView& source, const ImageView& target, int patch, const uint8_t* branches,
-               int threads) const;
+  std::unique_ptr<Work> upscale(const ImageView& source, const ImageView& target, int patch,
+                                const uint8_t* branches) const;
 
  private:
   struct Branch {
@@ -28,9 +27,8 @@ class Int8Engine {
     int64_t work;                     // for one pixel
   };
 
-  // From `first_row` down, for as long as `begin_band` agrees.
-  void run_rows(const Region& region, int first_row, const std::function<bool()>& begin_band,
-                const ImageView& source, const ImageView& target) const;
+  class Upscaling;
+  class BandRunner;
 
   const Int8Kernels& kernels_;
   int scale_;

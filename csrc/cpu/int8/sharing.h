@@ -1,5 +1,5 @@
 // Shares the rows of an image's regions among threads. Starting in the middle of a region costs
-// some rows of context, so a region is cut only when a thread has nothing else to do.
+// the rows of its halo, so a region is cut only when a thread has nothing else to do.
 #pragma once
 
 #include <algorithm>
@@ -40,8 +40,16 @@ class SharedRows {
     return (part.rows.begin += kBandRows) - kBandRows < part.rows.end;
   }
 
+  double work_left() {
+    const std::lock_guard lock(mutex_);
+    double left = 0;
+    for (const Part& part : parts_)
+      left += std::max(part.rows.end - part.rows.begin, 0) * part.work_per_row;
+    return left;
+  }
+
  private:
-  // A thread that starts on fewer rows ends no sooner than the one that has them would.
+  // With fewer rows than this, computing their halo again takes as long as the cut saves.
   static constexpr int kFewestRows = 3 * kBandRows;
 
   static double work(const Part& part) {

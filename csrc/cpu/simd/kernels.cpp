@@ -1,6 +1,6 @@
 // Compiled once for each instruction set.
-#include "cpu/simd/filter.h"
 #include "cpu/simd/range.h"
+#include "cpu/simd/resample.h"
 #include "cpu/simd/score.h"
 #include "cpu/simd/write_pixels.h"
 

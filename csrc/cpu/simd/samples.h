@@ -1,4 +1,4 @@
-// Vectors of samples of 8 or 16 bits, to and from a plane's row.
+// Vectors of samples, to and from a row of an image.
 #pragma once
 
 #include "cpu/simd/vector.h"
@@ -33,6 +33,7 @@ ARMCUDA_INLINE Ints clamp_words(Ints words, int32_t low, int32_t high) {
 // One sample in each lane. GCC 12 makes a generic conversion of bytes one lane at a time.
 template <typename Sample>
 ARMCUDA_INLINE Ints load_samples(const char* from) {
+  if (sizeof(Sample) == 4) return load_as<Ints>(from);
   constexpr bool kBytes = sizeof(Sample) == 1;
 #if defined(__AVX512F__)
   if constexpr (kBytes) return Ints(_mm512_maskz_cvtepu8_epi32(-1, load_as<__m128i>(from)));
@@ -75,8 +76,8 @@ template <typename Sample>
 ARMCUDA_INLINE Ints read_samples(const char* from, int64_t stride, int count) {
   if (__builtin_expect(stride == sizeof(Sample) && count >= kLanes, 1))
     return load_samples<Sample>(from);
-  // NV12 and its kin. This takes the other plane's samples too, and the last pixel may lack one.
-  if (stride == 2 * sizeof(Sample) && count > kLanes)
+  // Interleaved chroma, as in NV12. This reads the other plane too, which the last pixel may lack.
+  if (sizeof(Sample) < 4 && stride == 2 * sizeof(Sample) && count > kLanes)
     return sizeof(Sample) == 1 ? load_samples<uint16_t>(from) & 0xff : load_as<Ints>(from) & 0xffff;
   return read_one_by_one<Sample>(from, stride, least(count, kLanes));
 }
