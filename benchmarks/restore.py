@@ -1,4 +1,8 @@
-"""Holds `restore` x4 against its teacher: in nearness on JPEGs, and in time beside ncnn."""
+"""Holds a student against its teacher: in nearness on damaged input, and in time beside ncnn.
+
+python benchmarks/restore.py                   # `restore`, on the test photographs
+python benchmarks/restore.py --student drawn   # `drawn`, on the test drawings
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,31 +15,48 @@ from PIL import Image
 
 from armcuda import Upscaler
 from armcuda.data.codecs import compress_jpeg
-from armcuda.data.inputs import Inputs
+from armcuda.data.folders import PictureFolder
 from armcuda.data.metrics import psnr, shave
-from armcuda.data.reduction import resize
+from armcuda.data.reduction import reduce_bicubic, resize
 
-SCALE = 4
-QUALITIES = (40, 75)
 SIZE = (480, 270)
+# Each student's teacher and test pictures.
+STUDENTS = {
+    "restore": ("RealESRGAN_General_x4_v3.param", "test/photos"),
+    "drawn": ("realesr-animevideov3-x4.param", "drawn/test"),
+}
 
 
-def print_nearness(student: Upscaler, teacher: Upscaler, photos: Path, quality: int) -> None:
-    inputs, lossy, rows = Inputs(jpeg=quality), Upscaler("plain-lossy", SCALE), {}
-    for example in inputs.folder(photos, SCALE):
-        pair = next(inputs.of(example, SCALE))
-        references = [shave(each, SCALE) for each in (teacher(pair.small), pair.target)]
-        lanczos = shave(resize(pair.small, *pair.target.shape[:2], Image.LANCZOS), SCALE)
-        results = {
-            "restore": student(pair.small),
-            "restore, branch 1": student(pair.small, branch=1),
-            "plain-lossy": lossy(pair.small),
-        }
-        for name, result in results.items():
-            gains = [psnr(shave(result, SCALE), each) - psnr(lanczos, each) for each in references]
-            rows.setdefault(name, []).append(gains)
-    for name, gains in rows.items():
-        print("| {} | {} | {:+.2f} | {:+.2f} |".format(quality, name, *np.mean(gains, 0)))
+def noisy(picture: Frame) -> Frame:
+    noise = np.random.default_rng(0).normal(0, 18, picture.shape)
+    return (picture + noise).round().clip(0, 255).astype(np.uint8)
+
+
+CASES: dict[str, Callable[[Frame], Frame]] = {
+    "JPEG 40": lambda picture: compress_jpeg(picture, 40),
+    "JPEG 75": lambda picture: compress_jpeg(picture, 75),
+    "noise of 18 levels": noisy,
+    "clean": lambda picture: picture,
+}
+
+
+def print_nearness(models: dict[str, Upscaler], teacher: Upscaler, folder: PictureFolder) -> None:
+    scale, rows = folder.scale, {}
+    for example in folder:
+        size, clean = example.truth.shape[:2], reduce_bicubic(example.truth, scale)
+        for case, damage in CASES.items():
+            small = damage(clean)
+            goals = [shave(each, scale) for each in (resize(teacher(small), *size), example.truth)]
+            lanczos = shave(resize(small, *size, Image.LANCZOS), scale)
+            for name, model in models.items():
+                result = shave(model(small), scale)
+                gains = [psnr(result, goal) - psnr(lanczos, goal) for goal in goals]
+                rows.setdefault((case, name), []).append(gains)
+    print(
+        "| Input | dB over Lanczos | Towards the teacher | Towards the truth |\n|---|---|---|---|"
+    )
+    for names, gains in rows.items():
+        print("| {} | {} | {:+.2f} | {:+.2f} |".format(*names, *np.mean(gains, 0)))
 
 
 def on_ncnn(teacher: Path, frame: Frame, threads: int) -> Callable[[], None]:
@@ -56,26 +77,33 @@ def on_ncnn(teacher: Path, frame: Frame, threads: int) -> Callable[[], None]:
 
 def main() -> None:
     parser = harness.common_options(__doc__)
-    parser.add_argument(
-        "--teacher", type=Path, default=harness.DATA / "models/RealESRGAN_General_x4_v3.param"
-    )
+    parser.add_argument("--student", choices=STUDENTS, default="restore")
+    parser.add_argument("--beside", nargs="*", default=[], help="other models to measure")
+    parser.add_argument("--scale", type=int, default=4)
     parser.add_argument("--only", choices=("nearness", "time"))
+    parser.set_defaults(photos=None)
     options = parser.parse_args()
-    student = Upscaler("restore", SCALE, threads=options.threads)
+    teacher, folder = STUDENTS[options.student]
+    teacher, folder = (
+        harness.DATA / "models" / teacher,
+        options.photos or harness.DATA / "images" / folder,
+    )
+    models = {
+        name: Upscaler(name, options.scale, threads=options.threads)
+        for name in (options.student, *options.beside)
+    }
     if options.only != "time":
-        print("| JPEG | dB over Lanczos | Towards the teacher | Towards the truth |")
-        print("|---|---|---|---|")
-        for quality in QUALITIES:
-            print_nearness(student, Upscaler(options.teacher), options.photos, quality)
+        taught_by = Upscaler(teacher, threads=options.threads)
+        print_nearness(models, taught_by, PictureFolder(folder, options.scale))
     if options.only != "nearness":
-        clips = [compress_jpeg(each, 75) for each in harness.frames(options.photos, *SIZE)]
+        clips = [compress_jpeg(each, 75) for each in harness.frames(folder, *SIZE)]
         runners = {
-            "ours": harness.runner(student, clips),
-            "ncnn": on_ncnn(options.teacher, clips[0], options.threads),
+            "ours": harness.runner(models[options.student], clips),
+            "ncnn": on_ncnn(teacher, clips[0], options.threads),
         }
         times = time_in_turns(runners, options.rounds)
         ours, theirs = times["ours"] / len(clips), times["ncnn"]
-        print(f"restore {ours:.1f} ms, the teacher on ncnn {theirs:.0f} ms: {theirs / ours:.1f}x")
+        print(f"ours {ours:.1f} ms, the teacher on ncnn {theirs:.0f} ms: {theirs / ours:.1f}x")
 
 
 if __name__ == "__main__":

@@ -14,13 +14,12 @@ from armcuda.calibration.survey import Survey
 from armcuda.calibration.tables import Binning, outcome
 from armcuda.cli import research_options as options
 from armcuda.cli.options import add_machine_options
-from armcuda.data.damage import damage_in
 from armcuda.data.folders import printable
 from armcuda.data.inputs import Inputs
 from armcuda.evaluation.report import aligned
 from armcuda.models.model import Model
 from armcuda.models.tables import OPERATORS, PATCHES
-from armcuda.training.checkpoint import is_checkpoint, kind_of, open_trained
+from armcuda.training.checkpoint import damage_in, is_checkpoint, kind_of, open_trained
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,9 +37,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--patch", type=int, choices=PATCHES, help="a patch's side (default: the model's, else 32)"
     )
     options.add_damage_options(parser, "as the model was calibrated, or else trained")
-    parser.add_argument(
-        "--no-degrade", action="store_const", const="none", dest="damage", help="is --damage none"
-    )
     parser.add_argument(
         "--target",
         choices=("truth", "widest"),

@@ -30,9 +30,6 @@ def add_scale_option(parser: argparse.ArgumentParser) -> None:
 
 def add_damage_options(parser: argparse._ActionsContainer, default: str) -> None:
     parser.add_argument("--damage", choices=DAMAGES, help=f"of the inputs (default: {default})")
-    parser.add_argument(
-        "--degrade", action="store_const", const="light", dest="damage", help="is --damage light"
-    )
 
 
 def add_teacher_options(parser: argparse.ArgumentParser, meaning: str) -> None:

@@ -29,6 +29,7 @@ _RECIPE_OPTIONS = {
     "contrast": (float, "how much larger the first layer's detail filters start and step"),
     "reuse": (int, "how many steps each crop serves"),
     "graphics": (float, "the share of crops that are drawn text, line art and interfaces"),
+    "screentone": (float, "the share of crops that are drawn as a printed comic's dots and ink"),
     "mentor": (float, "the widest width's share in the target of the others"),
 }
 
@@ -61,6 +62,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0)
     options.add_damage_options(parser, "none, or heavy if taught")
     options.add_teacher_options(parser, "a model whose results are the target")
+    parser.add_argument(
+        "--clips",
+        type=Path,
+        metavar="DIR",
+        help="videos to learn from too, with --damage sequences",
+    )
     parser.add_argument("--start-from", metavar="MODEL", help=options.MODEL_HELP)
     parser.add_argument(
         "--precision", choices=PRECISIONS, help="default: fp32 on a CPU, mixed on a GPU"
@@ -90,7 +97,9 @@ def run(arguments: argparse.Namespace) -> int:
     recipe = replace(recipe, **options.given(arguments, _RECIPE_OPTIONS))
     damage = arguments.damage or ("heavy" if teacher else "none")
     inputs = Inputs(damage, seed=arguments.seed, teacher=teacher, grey=graph.channels == 1)
-    settings = RunSettings(graph, recipe, inputs, arguments.precision, arguments.start_from)
+    settings = RunSettings(
+        graph, recipe, inputs, arguments.precision, arguments.start_from, arguments.clips
+    )
 
     finished = train_and_calibrate(
         settings, arguments.data, arguments.valid, arguments.output, machine, arguments.save_every

@@ -1,4 +1,4 @@
-"""A picture's round trip through a lossy codec."""
+"""The round trip of a picture, or of a run of frames, through a lossy codec."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import Interpolation
+from av.video.reformatter import Interpolation, VideoReformatter
 from PIL import Image
 
 from armcuda.data.reduction import Levels, from_pillow, to_pillow
 
 _EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_ENCODERS = {"h264": "libx264", "hevc": "libx265", "vp9": "libvpx-vp9"}
+_SMALL_HEVC = {"x265-params": "log-level=none:pools=none:frame-threads=1:ctu=16:info=0"}
 
 
 def compress_jpeg(picture: Levels, quality: int, full_chroma: bool = False) -> Levels:
@@ -25,36 +27,56 @@ def compress_webp(picture: Levels, quality: int) -> Levels:
 
 
 def compress_video(picture: Levels, codec: str, quantiser: int) -> Levels:
-    """The second frame of a 4:2:0 pan that ends on the picture.
+    """The second frame of a pan that ends on the picture, coded at a fixed quantiser."""
+    frames = np.stack([np.roll(picture, (1, 3), (0, 1)), picture])
+    quick = {"qp": str(quantiser), "preset": "veryfast", "tune": "zerolatency"}
+    options = _fixed_mpeg(quantiser) if codec == "mpeg2video" else quick
+    return np.asarray(_through_ffmpeg(frames, codec, options)[-1])
 
-    codec: "h264", "hevc" or "mpeg2video". The sides must be even, and at least 16.
+
+def compress_frames(frames: Levels, codec: str, crf: int) -> Levels:
+    """Codes `(T, H, W, C)` frames as a film is coded: for constant quality, with B-frames.
+
+    MPEG-2 and MPEG-4 have no such mode, and take `crf` as their quantiser.
     """
-    name, options = _encoder(codec, quantiser)
-    encoder: Any = av.CodecContext.create(name, "w")
-    encoder.height, encoder.width = picture.shape[:2]
+    options = {
+        "h264": {"crf": str(crf), "preset": "medium"},
+        "hevc": {"crf": str(crf), "preset": "fast"},
+        "vp9": {"crf": str(crf), "b": "0", "cpu-used": "4"},
+    }.get(codec, _fixed_mpeg(crf) | {"bf": "2"})
+    return _through_ffmpeg(frames, codec, options)
+
+
+def _fixed_mpeg(quantiser: int) -> dict[str, str]:
+    return {"qmin": str(quantiser), "qmax": str(quantiser)}
+
+
+def _through_ffmpeg(frames: Levels, codec: str, options: dict[str, str]) -> Levels:
+    """In 4:2:0, so the sides must be even, and at least 16. Grey is coded as luma."""
+    _, height, width, channels = frames.shape
+    encoder: Any = av.CodecContext.create(_ENCODERS.get(codec, codec), "w")
+    encoder.height, encoder.width = height, width
     encoder.pix_fmt, encoder.time_base, encoder.thread_count = "yuv420p", Fraction(1, 25), 1
-    encoder.options = options
-    rgb, packets = np.broadcast_to(picture, (*picture.shape[:2], 3)), []
-    for index, pixels in enumerate((np.roll(rgb, (1, 3), (0, 1)), rgb)):
-        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
-        frame = frame.reformat(format="yuv420p", interpolation=_EXACT, threads=1)
+    encoder.options = options | (_SMALL_HEVC if codec == "hevc" else {})
+    to_yuv, to_rgb, packets = VideoReformatter(), VideoReformatter(), []
+    for index, pixels in enumerate(frames):
+        if channels == 1:
+            planes = np.full((height * 3 // 2, width), 128, np.uint8)
+            planes[:height] = pixels[:, :, 0]
+            frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
+        else:
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+            frame = to_yuv.reformat(frame, format="yuv420p", interpolation=_EXACT, threads=1)
         frame.pts = index
         packets += encoder.encode(frame)
     packets += encoder.encode(None)
     decoder: Any = av.CodecContext.create(codec, "r")
     decoder.thread_count = 1
-    frames = [frame for packet in (*packets, None) for frame in decoder.decode(packet)]
-    last = frames[-1].reformat(format="rgb24", interpolation=_EXACT, threads=1)
-    return np.asarray(last.to_ndarray()[:, :, : picture.shape[2]], np.uint8)
-
-
-def _encoder(codec: str, quantiser: int) -> tuple[str, dict[str, str]]:
-    quick = {"qp": str(quantiser), "preset": "veryfast", "tune": "zerolatency"}
-    return {
-        "h264": ("libx264", quick),
-        "hevc": ("libx265", quick | {"x265-params": "log-level=none:pools=none:ctu=16:info=0"}),
-        "mpeg2video": ("mpeg2video", {"qmin": str(quantiser), "qmax": str(quantiser)}),
-    }[codec]
+    decoded = [frame for packet in (*packets, None) for frame in decoder.decode(packet)]
+    if channels == 1:
+        return np.stack([frame.to_ndarray()[:height, :, None] for frame in decoded])
+    colour = (to_rgb.reformat(f, format="rgb24", interpolation=_EXACT, threads=1) for f in decoded)
+    return np.stack([frame.to_ndarray() for frame in colour], dtype=np.uint8)
 
 
 def _through_pillow(picture: Levels, kind: str, **options: int) -> Levels:

@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from PIL import ImageFilter
+from PIL import Image, ImageFilter
 
-from armcuda.data.codecs import compress_jpeg, compress_video, compress_webp
-from armcuda.data.reduction import Levels, from_pillow, reduce_at_random, reduce_bicubic, to_pillow
+from armcuda.data.codecs import compress_frames, compress_jpeg, compress_video, compress_webp
+from armcuda.data.graphics import dot_screen
+from armcuda.data.reduction import (
+    Levels,
+    from_pillow,
+    reduce_at_random,
+    reduce_bicubic,
+    resize,
+    to_pillow,
+)
 
 CODEC_BLOCK = 16
 FULL_CHROMA_SHARE = 0.2  # of JPEGs
-BLUR_SIGMAS = (0.3, 1.0)  # in input pixels
+RESIZED_JPEG_SHARE = 0.75  # of inputs that had an earlier size, and were saved at it
 BARELY_LOSSY = (98, 90)  # JPEG qualities
-BLUR_OR_NOISE_SEVERITY = 0.5
+UNCODED_SEVERITY = 0.5  # of blur, sharpening, halftone and light noise
+WORST_NOISE = 20  # levels, which are as severe as a codec's harshest setting
+EARLIER_SIZES = (0.55, 1.5)  # times the input's size
+# These are in input pixels.
+BLUR_SIGMAS = (0.3, 1.0)
+HALO_RADII = (0.6, 2.0)
+GRAIN_SIZES = (1.2, 3.0)
+HALFTONE_PITCHES = (1.6, 4.0)
+
+SMOOTH_FILTERS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS)
 
 Reduction = Callable[[Levels, int], Levels]
 
@@ -34,37 +51,81 @@ class Damage:
     other_reduction: float = 0
     clean: float = 1  # these skip all the later stages
     barely_lossy: float = 0  # of the clean ones, which are then saved as a very good JPEG
+    halftone: float = 0
+    earlier_size: float = 0  # these have another size until after the earlier JPEG
     blur: float = 0
+    sharpening: float = 0
     noise: float = 0
-    most_noise: float = 0  # in levels
-    earlier_jpeg: float = 0  # these are compressed twice
+    noise_levels: tuple[float, float] = (0, 0)
+    coarse_noise: float = 0  # of the noisy ones
+    earlier_jpeg: float = 0  # these are compressed twice, as are most that change their size
     codecs: Mapping[str, Codec] = field(default_factory=dict)  # at most one of them
+    # Above 1, each input is a frame of a sequence that is only downscaled and coded.
+    frames: int = 1
 
     def apply(
         self, truth: Levels, scale: int, rng: np.random.Generator, usual: Reduction = reduce_bicubic
     ) -> tuple[Levels, float]:
         """An input for this truth, and its severity: 0 is nearly clean, 1 a codec's harshest."""
-        other = rng.random() < self.other_reduction
-        small = reduce_at_random(truth, scale, rng) if other else usual(truth, scale)
-        if rng.random() < self.clean:
-            if rng.random() < self.barely_lossy:
+
+        def happens(share: float) -> bool:
+            return rng.random() < share
+
+        def downscale(picture: Levels) -> Levels:
+            other = happens(self.other_reduction)
+            return reduce_at_random(picture, scale, rng) if other else usual(picture, scale)
+
+        if happens(self.clean):
+            small = downscale(truth)
+            if happens(self.barely_lossy):
                 small, _ = _compress(small, "jpeg", BARELY_LOSSY, rng)
             return small, 0
-        severity = 0.0
-        if rng.random() < self.blur:
-            small, severity = blur(small, rng.uniform(*BLUR_SIGMAS)), BLUR_OR_NOISE_SEVERITY
-        if rng.random() < self.noise:
-            small = add_noise(small, rng.uniform(1, self.most_noise), rng)
-            severity = BLUR_OR_NOISE_SEVERITY
-        if rng.random() < self.earlier_jpeg:
+        size, severities = np.array(truth.shape[:2]) // scale, [0.0]
+        if happens(self.halftone):
+            truth = add_halftone(truth, scale * rng.uniform(*HALFTONE_PITCHES), rng)
+            severities.append(UNCODED_SEVERITY)
+        if resized := happens(self.earlier_size):
+            earlier = np.ceil(size * rng.uniform(*EARLIER_SIZES)).astype(int)
+            small = resize(truth, *earlier, Image.Resampling(rng.choice(Image.Resampling)))
+        else:
+            small = downscale(truth)
+        for share, change in ((self.blur, _blur), (self.sharpening, _sharpen)):
+            if happens(share):
+                small = from_pillow(to_pillow(small).filter(change(rng)))
+                severities.append(UNCODED_SEVERITY)
+        if happens(self.noise):
+            levels = rng.uniform(*self.noise_levels)
+            grain = rng.uniform(*GRAIN_SIZES) if happens(self.coarse_noise) else 1
+            small = add_noise(small, levels / grain**0.5, rng, grain)
+            severities += [UNCODED_SEVERITY, min(levels / WORST_NOISE, 1)]
+        if happens(max(self.earlier_jpeg, RESIZED_JPEG_SHARE * resized)):
             small, harshness = _compress(small, "jpeg", self.codecs["jpeg"].settings, rng)
-            severity = max(severity, harshness)
+            severities.append(harshness)
+        if resized:
+            small = resize(small, *size, Image.Resampling(rng.choice(SMOOTH_FILTERS)))
+        small, harshness = self._coded(small, rng)
+        return small, max(*severities, harshness)
+
+    def apply_to_frames(
+        self, truths: Levels, scale: int, rng: np.random.Generator, usual: Reduction
+    ) -> tuple[Levels, float]:
+        """As `apply`, for `(T, H, W, C)` frames."""
+        if rng.random() < self.other_reduction:
+            seed = rng.integers(2**32)  # the same filter for each frame
+            small = [reduce_at_random(each, scale, np.random.default_rng(seed)) for each in truths]
+        elif usual is reduce_bicubic:  # which takes any number of channels, and so all at once
+            small = np.split(reduce_bicubic(np.concatenate(truths, 2), scale), len(truths), 2)
+        else:
+            small = [usual(each, scale) for each in truths]
+        frames = np.stack(small)
+        return (frames, 0) if rng.random() < self.clean else self._coded(frames, rng)
+
+    def _coded(self, small: Levels, rng: np.random.Generator) -> tuple[Levels, float]:
         draw = rng.random()
         for name, codec in self.codecs.items():
             if (draw := draw - codec.share) < 0:
-                small, harshness = _compress(small, name, codec.settings, rng)
-                return small, max(severity, harshness)
-        return small, severity
+                return _compress(small, name, codec.settings, rng)
+        return small, 0
 
 
 DAMAGES = {
@@ -74,7 +135,7 @@ DAMAGES = {
         other_reduction=0.3,
         clean=0.1,
         noise=0.2,
-        most_noise=7,
+        noise_levels=(1, 7),
         codecs={"jpeg": Codec(0.75, (95, 55)), "h264": Codec(0.15, (18, 32))},
     ),
     "heavy": Damage(
@@ -83,7 +144,7 @@ DAMAGES = {
         barely_lossy=0.5,
         blur=0.15,
         noise=0.2,
-        most_noise=10,
+        noise_levels=(1, 10),
         earlier_jpeg=0.15,
         codecs={
             "jpeg": Codec(0.8, (89, 30)),
@@ -91,11 +152,47 @@ DAMAGES = {
             "h264": Codec(0.04, (22, 34)),
         },
     ),
+    "harsh": Damage(
+        other_reduction=0.4,
+        clean=0.12,
+        barely_lossy=0.5,
+        halftone=0.05,
+        earlier_size=0.25,
+        blur=0.12,
+        sharpening=0.1,
+        noise=0.33,
+        noise_levels=(1, 26),
+        coarse_noise=0.35,
+        earlier_jpeg=0.1,
+        codecs={
+            "jpeg": Codec(0.74, (89, 30)),
+            "webp": Codec(0.08, (90, 40)),
+            "h264": Codec(0.03, (22, 34)),
+        },
+    ),
+    "drawn": Damage(
+        other_reduction=0.5,
+        clean=0.08,
+        barely_lossy=0.5,
+        earlier_size=0.2,
+        blur=0.1,
+        sharpening=0.08,
+        noise=0.15,
+        noise_levels=(1, 18),
+        coarse_noise=0.35,
+        earlier_jpeg=0.08,
+        codecs={
+            "jpeg": Codec(0.64, (89, 28)),
+            "webp": Codec(0.06, (90, 40)),
+            "h264": Codec(0.18, (18, 36)),
+            "mpeg2video": Codec(0.06, (2, 10)),
+        },
+    ),
     "video": Damage(
         other_reduction=0.25,
         clean=0.12,
         noise=0.1,
-        most_noise=4,
+        noise_levels=(1, 4),
         codecs={
             "h264": Codec(0.62, (14, 33)),
             "hevc": Codec(0.15, (16, 33)),
@@ -103,44 +200,72 @@ DAMAGES = {
             "jpeg": Codec(0.07, (95, 60)),
         },
     ),
+    "sequences": Damage(
+        other_reduction=0.2,
+        clean=0.04,
+        frames=16,
+        codecs={
+            "h264": Codec(0.66, (16, 31)),
+            "hevc": Codec(0.12, (18, 31)),
+            "vp9": Codec(0.1, (20, 44)),
+            "mpeg2video": Codec(0.07, (2, 7)),
+            "mpeg4": Codec(0.05, (2, 7)),
+        },
+    ),
 }
-
-
-def damage_in(record: Mapping[str, Any]) -> str:
-    """What a model or checkpoint was trained on. Version 0.1.0 recorded only `degrade`."""
-    return str(record.get("damage", "light" if record.get("degrade") else "none"))
 
 
 def jpeg_severity(quality: int) -> float:
     return _severity(quality, DAMAGES["heavy"].codecs["jpeg"].settings)
 
 
-def blur(picture: Levels, sigma: float) -> Levels:
-    return from_pillow(to_pillow(picture).filter(ImageFilter.GaussianBlur(sigma)))
+def add_noise(picture: Levels, levels: float, rng: np.random.Generator, grain: float = 1) -> Levels:
+    """Grey or coloured Gaussian noise, whose grains are about `grain` pixels wide."""
+    height, width, channels = picture.shape
+    shape = (int(rng.choice((1, channels))), math.ceil(height / grain), math.ceil(width / grain))
+    planes = [
+        Image.fromarray(plane).resize((width, height), Image.Resampling.BICUBIC)
+        for plane in rng.standard_normal(shape, np.float32)
+    ]
+    return np.asarray((picture + levels * np.dstack(planes)).round().clip(0, 255), np.uint8)
 
 
-def add_noise(picture: Levels, levels: float, rng: np.random.Generator) -> Levels:
-    shape = (*picture.shape[:2], int(rng.choice((1, picture.shape[2]))))
-    noisy = picture + levels * rng.standard_normal(shape, np.float32)
-    return np.asarray(noisy.round().clip(0, 255), np.uint8)
+def add_halftone(picture: Levels, pitch: float, rng: np.random.Generator) -> Levels:
+    """As a scan shows a print: each ink's dots lie at their own angle, and are partly blurred."""
+    angles = rng.choice((0, 15, 45)) + rng.choice((0, 30)) * np.arange(picture.shape[2])
+    screens = np.dstack([dot_screen(picture.shape[:2], pitch, angle) for angle in angles])
+    printed = np.float32(255) * (picture > 255 * screens)
+    return np.asarray(picture + rng.uniform(0.1, 0.5) * (printed - picture) + 0.5, np.uint8)
+
+
+def _blur(rng: np.random.Generator) -> ImageFilter.Filter:
+    return ImageFilter.GaussianBlur(rng.uniform(*BLUR_SIGMAS))
+
+
+def _sharpen(rng: np.random.Generator) -> ImageFilter.Filter:
+    return ImageFilter.UnsharpMask(rng.uniform(*HALO_RADII), int(rng.integers(40, 160)), 0)
 
 
 def _compress(
     picture: Levels, codec: str, settings: tuple[int, int], rng: np.random.Generator
 ) -> tuple[Levels, float]:
     # A random margin moves the codec's grid, so that a network cannot learn where it lies.
-    height, width = picture.shape[:2]
+    height, width = picture.shape[-3:-1]
     top, left = (int(offset) for offset in rng.integers(CODEC_BLOCK, size=2))
     bottom, right = -(top + height) % CODEC_BLOCK, -(left + width) % CODEC_BLOCK
-    padded = np.pad(picture, ((top, bottom), (left, right), (0, 0)), "symmetric")
+    padded = np.pad(
+        picture, ((0, 0), (top, bottom), (left, right), (0, 0))[-picture.ndim :], "symmetric"
+    )
     setting = int(rng.integers(min(settings), max(settings), endpoint=True))
-    if codec == "jpeg":
+    if picture.ndim == 4:
+        damaged = compress_frames(padded, codec, setting)
+    elif codec == "jpeg":
         damaged = compress_jpeg(padded, setting, rng.random() < FULL_CHROMA_SHARE)
     elif codec == "webp":
         damaged = compress_webp(padded, setting)
     else:
         damaged = compress_video(padded, codec, setting)
-    return damaged[top : top + height, left : left + width], _severity(setting, settings)
+    return damaged[..., top : top + height, left : left + width, :], _severity(setting, settings)
 
 
 def _severity(setting: int, settings: tuple[int, int]) -> float:

@@ -31,6 +31,7 @@ class Example:
     name: str
     truth: Levels
     given_input: Levels | None  # from a paired folder
+    later_frames: tuple[Levels, ...] = ()  # where the truth is the first frame of a shot
 
     def square(self, top: int, left: int, side: int, scale: int) -> Example:
         """The part of it that lies in a square, which is measured in input pixels."""

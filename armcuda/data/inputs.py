@@ -16,6 +16,7 @@ from armcuda.data.damage import DAMAGES, Reduction, jpeg_severity
 from armcuda.data.folders import Example, PictureFolder
 from armcuda.data.metrics import SSIM_WINDOW
 from armcuda.data.reduction import Levels, reduce_bicubic, to_grey
+from armcuda.data.sequences import animate
 from armcuda.data.teacher import Teacher
 
 DAMAGE_DRAWS = 8
@@ -50,6 +51,10 @@ class Inputs:
     @property
     def damaged(self) -> bool:
         return self.damage != "none"
+
+    @property
+    def frames(self) -> int:
+        return DAMAGES[self.damage].frames
 
     def describe(self, pictures: PictureFolder) -> str:
         text = "paired inputs" if pictures.paired else "bicubic inputs"
@@ -87,11 +92,38 @@ class Inputs:
         rng: np.random.Generator,
         reduction: Reduction = reduce_bicubic,
     ) -> Pair:
-        truth, small, severity = example.truth, example.given_input, 0.0
-        if self.grey:
-            truth, small = to_grey(truth), None if small is None else to_grey(small)
-        if small is None:
-            small, severity = DAMAGES[self.damage].apply(truth, scale, rng, reduction)
+        """Where inputs are coded as sequences, this is a random frame of one."""
+        truths, inputs, severity = self._damage(example, scale, rng, reduction)
+        frame = rng.integers(len(truths)) if self.frames > 1 else 0
+        return self._pair(truths[frame], inputs[frame], severity)
+
+    def pairs(
+        self,
+        example: Example,
+        scale: int,
+        rng: np.random.Generator,
+        reduction: Reduction = reduce_bicubic,
+    ) -> list[Pair]:
+        """Every frame of the sequence, or else the one pair."""
+        truths, inputs, severity = self._damage(example, scale, rng, reduction)
+        return [self._pair(*frame, severity) for frame in zip(truths, inputs, strict=True)]
+
+    def _damage(
+        self, example: Example, scale: int, rng: np.random.Generator, reduction: Reduction
+    ) -> tuple[Levels, Levels, float]:
+        """The true frames, their inputs, and the damage's severity."""
+        damage, convert = DAMAGES[self.damage], to_grey if self.grey else np.asarray
+        truths = np.stack([convert(each) for each in (example.truth, *example.later_frames)])
+        if example.given_input is not None:
+            return truths, convert(example.given_input)[None], 0
+        if self.frames == 1:
+            small, severity = damage.apply(truths[0], scale, rng, reduction)
+            return truths, small[None], severity
+        if not example.later_frames:
+            truths = animate(truths[0], self.frames, scale, rng)
+        return truths, *damage.apply_to_frames(truths, scale, rng, reduction)
+
+    def _pair(self, truth: Levels, small: Levels, severity: float) -> Pair:
         if self.jpeg is not None:
             small = compress_jpeg(small, self.jpeg)
             severity = max(severity, jpeg_severity(self.jpeg))

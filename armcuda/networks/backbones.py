@@ -102,6 +102,7 @@ BACKBONES: dict[str, tuple[Backbone, tuple[int, ...]]] = {
     "plain": (plain, (8, 16, 32)),
     "plain-large": (partial(plain, depth=12), (16, 32, 48)),
     "restore": (partial(plain, depth=12), (16, 32)),
+    "drawn": (partial(plain, depth=12), (8, 16, 32)),
     "video": (video, (8, 16)),
     "span": (span, (16, 32, 48)),
     "espcn": (espcn, (16, 32, 64)),

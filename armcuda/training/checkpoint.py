@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from armcuda.data.damage import damage_in
 from armcuda.models.catalogue import open_model
 from armcuda.models.container import read_container, write_container
 from armcuda.models.model import Model, full_context
@@ -76,6 +76,11 @@ class Checkpoint:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is a damaged checkpoint: {error}") from error
         return checkpoint
+
+
+def damage_in(record: Mapping[str, Any]) -> str:
+    """What a model or checkpoint was trained on. Version 0.1.0 recorded only `degrade`."""
+    return str(record.get("damage", "light" if record.get("degrade") else "none"))
 
 
 def _migrated(settings: dict[str, Any]) -> dict[str, Any]:

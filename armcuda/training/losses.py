@@ -12,6 +12,7 @@ from armcuda.networks.graph import LUMA
 LUMA_SHARE = 0.75
 RMS_FLOOR = 1e-3  # keeps the gradient finite on a crop that is already exact
 LOG_FLOOR = 1.5 / 255  # errors below this no longer raise a crop's weight
+PSNR_FLOOR = 0.7 / 255  # the same for "psnr", as soft video is that near its truth
 LOG_GAIN = 0.02  # makes the gradient about as large as that of "rms", for the same clipping
 STEP_FLOOR = 0.7 / 255  # a crop whose errors jump by much more is detail, and not a smooth area
 STEP_GAIN = 0.08
@@ -25,6 +26,8 @@ def loss_of(kind: str, errors: Tensor, scale: int) -> Tensor:
     if kind == "luma" and errors.shape[3] == 3 * scale**2:
         errors = errors @ _luma_weighting(scale).to(errors)
     mean_squares = errors.square().flatten(1).sum(1).float() / errors[0].numel()
+    if kind == "psnr":
+        return (mean_squares / PSNR_FLOOR**2).log1p().mean() * LOG_GAIN
     if kind == "log":
         return (mean_squares / LOG_FLOOR**2).log1p().mean() * LOG_GAIN + _step_loss(errors, scale)
     return (mean_squares + RMS_FLOOR**2).sqrt().mean()
@@ -32,8 +35,14 @@ def loss_of(kind: str, errors: Tensor, scale: int) -> Tensor:
 
 def _step_loss(errors: Tensor, scale: int) -> Tensor:
     """A codec's steps in a sky are plain to see, and yet a small part of its squared error."""
-    coarse = errors.unflatten(3, (-1, scale**2)).mean(4, dtype=torch.float32)
-    down, across = (coarse.diff(dim=axis).square().mean((1, 2, 3)) for axis in (1, 2))
+    # Each input pixel's mean error. As a matrix product, its gradient is several times as fast.
+    summing = torch.eye(errors.shape[3] // scale**2).repeat_interleave(scale**2, 0)
+    coarse = (errors @ summing.to(errors)).float() / scale**2
+    # A crop of one pixel has no neighbours, and so no steps.
+    down, across = (
+        steps.square().sum((1, 2, 3)) / max(steps[0].numel(), 1)
+        for steps in (coarse.diff(dim=1), coarse.diff(dim=2))
+    )
     return torch.mean((down + across) / (down + across + STEP_FLOOR**2)) * STEP_GAIN
 
 

@@ -48,8 +48,7 @@ class Muon:
     ) -> None:
         self._rate, self._contrast = rate, contrast
         self._first = first
-        small = {name: weight for name, weight in weights.items() if weight.dim() == 1}
-        self._adam = PrefixAdam(small, rate * self.ADAM_RATE_SHARE)
+        self._adam = PrefixAdam(biases_and_slopes(weights), rate * self.ADAM_RATE_SHARE)
         self._alike = kernels_by_shape(weights)
         self.state = self._adam.state | {
             shape: torch.zeros_like(torch.stack(list(group)).flatten(2))
@@ -93,6 +92,10 @@ def orthogonalise(matrices: Tensor) -> Tensor:
             x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
         )
     return x
+
+
+def biases_and_slopes(weights: dict[str, nn.Parameter]) -> dict[str, nn.Parameter]:
+    return {name: weight for name, weight in weights.items() if weight.dim() == 1}
 
 
 def kernels_by_shape(weights: dict[str, nn.Parameter]) -> dict[str, list[nn.Parameter]]:

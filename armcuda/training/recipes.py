@@ -21,8 +21,9 @@ class Recipe:
     optimizer: Literal["adam", "muon", "soap"]
     rate: float
     schedule: str  # "cosine" or "linear"
-    # "l1"; "rms" of each crop; "luma", which is "rms" with Y weighted up; or "log" of each crop's
-    # mean square, by which the faint blocks in a sky count as much as the ringing at an edge.
+    # "l1"; "rms" of each crop; "luma", which is "rms" with Y weighted up; "psnr", the logarithm of
+    # each crop's mean square, by which faint blocks in a sky count as much as ringing at an edge;
+    # or "log", which is that with a penalty on steps in smooth areas.
     loss: str
     power: float  # a width is drawn in proportion to its FLOPs to this power
     candidates: int  # each crop is the most detailed of this many
@@ -34,12 +35,13 @@ class Recipe:
     mentor: float = 0.0
     # Stretches and recolours crops, so that a small folder gives more variety.
     distort: bool = False
+    screentone: float = 0.0  # the share of crops that are drawn as a printed comic
 
     def __post_init__(self) -> None:
         for field in ("steps", "batch", "patch", "rate", "contrast", "reuse"):
             if not 0 < getattr(self, field) < math.inf:
                 raise ValueError(f"{field} must be positive, not {getattr(self, field)}")
-        for field in ("graphics", "mentor"):
+        for field in ("graphics", "screentone", "mentor"):
             if not 0 <= getattr(self, field) <= 1:
                 raise ValueError(f"{field} is a share from 0 to 1, not {getattr(self, field)}")
         if self.reuse > MOST_REUSE:
@@ -72,8 +74,9 @@ REFINE = replace(
 DISTIL = replace(
     REFINE, name="distil", batch=6, patch=48, rate=0.002, loss="log", reuse=12, distort=False
 )
-RECIPES = {recipe.name: recipe for recipe in (PAPER, FAST, POLISH, REFINE, DISTIL)}
-HEAVY_MULTIPLY_ADDS = 250_000  # a pixel, between plain-large and CARN
+FILM = replace(REFINE, name="film", batch=8, patch=48, rate=0.003, loss="psnr", reuse=16)
+RECIPES = {recipe.name: recipe for recipe in (PAPER, FAST, POLISH, REFINE, DISTIL, FILM)}
+HEAVY_MULTIPLY_ADDS = 350_000  # a pixel: above plain-large and below CARN, at every scale
 
 
 def recipe_for(backbone: str, name: str | None = None) -> Recipe:

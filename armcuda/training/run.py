@@ -35,6 +35,11 @@ class RunSettings:
     inputs: Inputs
     precision: str | None = None  # by default the device's usual one
     start_from: str | None = None
+    clips: Path | None = None  # a folder of videos, from which some sequences are cut
+
+    def __post_init__(self) -> None:
+        if self.clips and self.inputs.frames == 1:
+            raise ValueError("--clips needs --damage sequences")
 
     def record(self) -> dict[str, Any]:
         """What a checkpoint keeps of them, beside the graph and the recipe."""
@@ -68,7 +73,7 @@ def run_steps(
         start_from(supernet, run.start_from)
     folder.mkdir(parents=True, exist_ok=True)
 
-    with closing(CropSource(pictures, run.recipe, run.inputs, folder)) as crops:
+    with closing(CropSource(pictures, run.recipe, run.inputs, folder, run.clips)) as crops:
         settings |= {"pictures": len(crops), "data_checksum": crops.checksum}
         trainer = Trainer(supernet, crops, run.recipe, seed, ranks.device, precision)
         if saved:

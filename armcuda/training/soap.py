@@ -10,7 +10,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from armcuda.training.optimizers import PrefixAdam, Prefixes, gradient_of, kernels_by_shape
+from armcuda.training.optimizers import (
+    PrefixAdam,
+    Prefixes,
+    biases_and_slopes,
+    gradient_of,
+    kernels_by_shape,
+)
 
 MOMENTUM = 0.95
 MEMORY = 0.99  # of the squares and covariances
@@ -24,8 +30,7 @@ class Soap:
 
     def __init__(self, weights: dict[str, nn.Parameter], rate: float) -> None:
         self._rate = rate
-        small = {name: weight for name, weight in weights.items() if weight.dim() == 1}
-        self._adam = PrefixAdam(small, rate * ADAM_RATE_SHARE)
+        self._adam = PrefixAdam(biases_and_slopes(weights), rate * ADAM_RATE_SHARE)
         self._groups = {shape: _Group(group) for shape, group in kernels_by_shape(weights).items()}
         self.state = self._adam.state | {
             f"{shape}.{kind}": tensor

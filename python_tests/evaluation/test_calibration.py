@@ -136,8 +136,11 @@ def test_a_model_keeps_its_weights_record_and_layout(calibrated, checkpoint, tmp
 def test_damage_is_seeded_and_follows_the_training(calibrated, checkpoint, tmp_path):
     lossy = tmp_path / "lossy.safetensors"
     replace(Checkpoint.load(checkpoint), settings={"degrade": True}).save(lossy)
-    asked, followed = calibrated("--degrade"), calibrated(source=lossy)
-    other, clean = calibrated("--degrade", "--seed", 1), calibrated("--no-degrade", source=lossy)
+    asked, followed = calibrated("--damage=light"), calibrated(source=lossy)
+    other, clean = (
+        calibrated("--damage=light", "--seed", 1),
+        calibrated("--damage=none", source=lossy),
+    )
     asked, followed, other, clean = (
         m.tables.quality["psnr"] for m in (asked, followed, other, clean)
     )

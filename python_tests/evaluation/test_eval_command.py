@@ -108,9 +108,9 @@ def test_damage_is_seeded_for_each_picture_alone(capsys, model, tmp_path):
         return row["images"][-1]["psnr"]
 
     save(tmp_path / "b.png", photograph())
-    alone = last_picture("--degrade")
+    alone = last_picture("--damage=light")
     save(tmp_path / "a.png", photograph(1))
-    assert alone == last_picture("--degrade") != last_picture("--degrade", "--seed", 1)
+    assert alone == last_picture("--damage=light") != last_picture("--damage=light", "--seed", 1)
     assert alone < last_picture() - 0.5
 
 

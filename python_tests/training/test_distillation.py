@@ -99,6 +99,13 @@ def test_eval_measures_against_the_teacher(teacher, tmp_path, capsys):
     assert row["psnr"] == pytest.approx(psnr(ours[2:-2, 2:-2], theirs[2:-2, 2:-2]), abs=0.05)
 
 
+def test_crops_of_one_pixel_can_be_taught(train, tmp_path, capsys):
+    out = succeed(
+        capsys, *train, "--patch", 1, "--screentone", 0.2, "--steps", 3, "-o", tmp_path / "run"
+    )
+    assert "step 3: loss 0." in out
+
+
 def test_bad_shares_are_refused(train, tmp_path, capsys):
     assert "from 0 to 1" in refuse(capsys, *train, "-o", tmp_path / "run", "--truth-share", 2)
     assert "needs --teacher" in refuse(capsys, "eval", tmp_path / "valid", "--truth-share", 0)

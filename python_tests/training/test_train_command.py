@@ -118,7 +118,7 @@ def test_degrade_reaches_training_and_calibration_on_a_paired_folder(train, tmp_
     save(paired / "HR/a.png", photograph())
     save(paired / "LR/X4/ax4.png", photograph()[::4, ::4])
     models = []
-    for name, options in (("given", ()), ("degraded", ("--degrade",))):
+    for name, options in (("given", ()), ("degraded", ("--damage=light",))):
         succeed(capsys, "train", paired, *train[2:], "-o", tmp_path / name, *options)
         models.append(Model.load(tmp_path / name / "model.safetensors"))
     assert not np.array_equal(*(model.weights["last.weight"] for model in models))
@@ -154,7 +154,7 @@ def test_a_finished_run_is_left_alone_and_other_settings_lose_nothing(train, tmp
         ("--steps", 9, "steps was 4, now 9"),
         ("--seed", 1, "seed was 0, now 1"),
         ("--widths", 4, "widths was (4, 8), now (4,)"),
-        ("--degrade", "damage was none, now light"),
+        ("--damage=light", "damage was none, now light"),
         ("--precision", "bf16", "precision was fp32, now bf16"),
     ):
         assert cause in refuse(capsys, *train, *options)
@@ -268,7 +268,7 @@ def test_a_run_begun_by_version_0_1_0_resumes(train, tmp_path, capsys):
     path.parent.mkdir()
     path.write_bytes((ROOT / "python_tests/training/checkpoint-0.1.0.safetensors").read_bytes())
     old = Checkpoint.load(path)
-    out = succeed(capsys, *train, "--scale", 2, "--degrade")
+    out = succeed(capsys, *train, "--scale", 2, "--damage=light")
     new = Checkpoint.load(path)
     assert (old.steps_done, new.steps_done, new.history[0]) == (2, 4, old.history[0])
     assert 0 < largest_difference(old.weights["last.weight"], new.weights["last.weight"]) < 0.01

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from PIL.ImageFilter import SMOOTH
 from support import largest_difference, psnr, shared
 from training.picture_sets import photograph, picture_folder, save
 
 from armcuda.data import damage
-from armcuda.data.codecs import compress_video
-from armcuda.data.folders import PictureFolder
-from armcuda.data.graphics import draw_graphics
+from armcuda.data.codecs import compress_frames, compress_video
+from armcuda.data.folders import Example, PictureFolder
+from armcuda.data.graphics import draw_graphics, draw_screentone
 from armcuda.data.inputs import Inputs
 from armcuda.data.reduction import reduce_at_random, reduce_bicubic
 from armcuda.training.crops import CropSource
@@ -62,15 +63,21 @@ def test_damage_is_seeded_varied_and_never_shifts_the_picture(name, scale, chann
         ("resized", "reduce_at_random"),
         ("light", "reduce_at_random add_noise compress_jpeg h264"),
         ("heavy", "reduce_at_random add_noise blur compress_jpeg twice compress_webp h264"),
+        (
+            "harsh",
+            "reduce_at_random add_halftone add_noise blur sharpen compress_jpeg twice compress_webp h264",
+        ),
         ("video", "reduce_at_random add_noise h264 hevc mpeg2video compress_jpeg"),
     ],
 )
 def test_each_damage_has_its_kinds(monkeypatch, name, kinds):
     seen, calls = set(), []
-    for kind in ("compress_jpeg", "compress_webp", "add_noise", "blur", "reduce_at_random"):
+    for kind in ("compress_jpeg", "compress_webp", "add_noise", "add_halftone", "reduce_at_random"):
         monkeypatch.setattr(damage, kind, lambda small, *_, k=kind: calls.append(k) or small)
     monkeypatch.setattr(damage, "compress_video", lambda small, k, _: calls.append(k) or small)
-    for seed in range(100):
+    for kind in ("blur", "sharpen"):
+        monkeypatch.setattr(damage, f"_{kind}", lambda _, k=kind: calls.append(k) or SMOOTH)
+    for seed in range(200):
         calls.clear()
         damage.DAMAGES[name].apply(photograph(1, 16, 16), 1, np.random.default_rng(seed))
         seen |= {*calls, *["twice"] * (calls.count("compress_jpeg") == 2)}
@@ -119,9 +126,75 @@ def test_graphics_are_seeded_and_have_flat_colour_and_hard_edges(scale):
     assert (steps == 0).mean() > 0.5 and np.median(steps.max((1, 2, 3))) > 120
 
 
+def neighbours_correlation(plane):
+    return np.corrcoef(plane[:, 1:].ravel(), plane[:, :-1].ravel())[0, 1]
+
+
+def test_noise_has_its_level_and_coarse_noise_its_grain():
+    grey = np.full((61, 83, 1), 128, np.uint8)
+    fine, coarse = (damage.add_noise(grey, 18, np.random.default_rng(0), g) for g in (1, 3))
+    assert fine.std() == pytest.approx(18, abs=0.6) and abs(neighbours_correlation(fine)) < 0.1
+    assert 12 < coarse.std() < 19 and neighbours_correlation(coarse) > 0.7
+
+
+def strongest_period(plane):
+    spectrum = np.abs(np.fft.fft2(plane - plane.mean()))
+    peak = np.unravel_index(spectrum.argmax(), plane.shape)
+    return 1 / np.hypot(*np.fft.fftfreq(len(plane))[list(peak)])
+
+
+def test_halftone_has_its_pitch_and_keeps_the_tone():
+    printed = damage.add_halftone(
+        np.full((120, 120, 3), 128, np.uint8), 6, np.random.default_rng(1)
+    )
+    for plane in printed.transpose(2, 0, 1):
+        assert strongest_period(plane) == pytest.approx(6, rel=0.05)
+        assert plane.mean() == pytest.approx(128, abs=3) and plane.std() > 10
+
+
+def test_screentone_has_dots_of_many_pitches():
+    drawn = [draw_screentone(32, 2, np.random.default_rng(seed)) for seed in range(30)]
+    pitches = np.array([strongest_period(each[:, :, 1]) / 2 for each in drawn])
+    assert ((pitches > 2) & (pitches < 4)).sum() > 3 and ((pitches > 5) & (pitches < 11)).sum() > 3
+
+
+def test_two_rounds_of_damage_keep_the_size_and_place():
+    truth, twice = photograph(0, 99, 123), replace(damage.DAMAGES["harsh"], earlier_size=1, noise=0)
+    clean = reduce_bicubic(truth, 3)
+    for seed in range(12):
+        small, _ = twice.apply(truth, 3, np.random.default_rng(seed))
+        shifted = [np.roll(clean, step, axis) for step in (-1, 1) for axis in (0, 1)]
+        assert psnr(small, clean) > max(psnr(small, other) for other in shifted)
+
+
+@pytest.mark.parametrize("codec", damage.DAMAGES["sequences"].codecs)
+def test_coded_frames_come_back_in_order_and_lose_more_at_a_harsher_setting(capfd, codec):
+    frames = np.stack([photograph(0, 48, 96)[:, 4 * n :][:, :64] for n in range(6)])
+    settings = damage.DAMAGES["sequences"].codecs[codec].settings
+    mild, harsh = (compress_frames(frames, codec, setting) for setting in settings)
+    assert psnr(mild, frames) > psnr(harsh, frames) + 1
+    assert [np.argmax([psnr(each, true) for true in frames]) for each in harsh] == [*range(6)]
+    assert not capfd.readouterr().err
+
+
+@pytest.mark.parametrize("grey", [False, True])
+def test_each_input_of_a_sequence_belongs_to_its_own_truth(grey):
+    inputs, example = Inputs("sequences", grey=grey), Example("a", photograph(0, 66, 90), None)
+    moved = 0
+    for seed in range(8):
+        pairs = inputs.pairs(example, 3, np.random.default_rng(seed))
+        first, last = (reduce_bicubic(pairs[n].target, 3) for n in (0, -1))
+        assert len(pairs) == 16 and pairs[0].small.shape == (22, 30, 1 if grey else 3)
+        if psnr(first, last) < 22:
+            moved += 1
+            assert psnr(pairs[0].small, first) > psnr(pairs[0].small, last)
+            assert psnr(pairs[-1].small, last) > psnr(pairs[-1].small, first)
+    assert moved >= 3
+
+
 def batch_of(folder, scale, recipe):
     crops = CropSource(PictureFolder(folder, scale, recipe.patch), recipe, Inputs(), folder)
-    pairs = [crops.crop(np.random.default_rng(seed)) for seed in range(recipe.batch)]
+    pairs = [crops.crop(np.random.default_rng(seed))[0] for seed in range(recipe.batch)]
     crops.close()
     return np.stack([pair.small for pair in pairs]), np.stack([pair.target for pair in pairs])
 

@@ -57,7 +57,7 @@ Trainer.step = fatal
 
     def attempt(name, prelude=""):
         script = f"{NO_CURVES}{prelude}sys.exit(main())"
-        return start(script, *train, "--degrade", "-o", tmp_path / name)
+        return start(script, *train, "--damage=light", "-o", tmp_path / name)
 
     (_, unbroken), (_, killed) = finish(attempt("whole"), attempt("broken", kill_in_a_step))
     assert (unbroken, killed) == (0, -signal.SIGKILL)
