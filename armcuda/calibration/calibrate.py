@@ -17,6 +17,7 @@ from armcuda.data.folders import Example, PictureFolder
 from armcuda.data.graphics import draw_graphics
 from armcuda.data.inputs import Inputs
 from armcuda.data.reduction import Levels, reduce_by_area
+from armcuda.models.any_model import AnyModel
 from armcuda.models.model import Model
 from armcuda.models.tables import RULES
 
@@ -25,23 +26,23 @@ WINDOW = 192  # input pixels: many small draws see more kinds of damage than a f
 DRAWN_INPUTS, DRAWN_SIDE = 64, 48
 
 
-def made_for_looks(model: Model) -> bool:
+def made_for_looks(model: AnyModel) -> bool:
     """Whether it may lose to bicubic in PSNR: a student, or a single network from elsewhere."""
     if target := model.training.get("calibration", {}).get("target"):
         return bool(target != "truth")
-    foreign = "recipe" not in model.training and model.graph.branches == 2
+    foreign = "recipe" not in model.training and model.branches == 2
     return foreign or bool(model.training.get("teacher"))
 
 
 def calibrate(
-    model: Model,
+    model: AnyModel,
     pictures: PictureFolder,
     inputs: Inputs,
     binning: Binning,
     machine: Machine,
     trust_widest: bool = False,
     loss: float | None = None,
-) -> tuple[Model, Survey]:
+) -> tuple[AnyModel, Survey]:
     """The calibrated model, and the patches that its tables came from.
 
     loss: the dB that the default `eta` may give up.
@@ -49,10 +50,12 @@ def calibrate(
     if loss is not None and not loss >= 0:
         raise ValueError(f"the loss must be 0 dB or more, not {loss}")
     window = WINDOW if inputs.damaged or inputs.teacher else None
-    inputs = replace(inputs, grey=model.graph.channels == 1, window=window)
-    model = with_peaks(model, _telling_inputs(pictures, inputs))
-    context = needed_context(model, pictures, inputs, binning.patch, machine)
+    inputs = replace(inputs, grey=model.channels == 1, window=window)
     examples = pictures.with_progress("calibrating")
+    if isinstance(model, Model):  # a guest has no int8 form, and its context is fixed
+        measured = with_peaks(model, _telling_inputs(pictures, inputs))
+        context = needed_context(measured, pictures, inputs, binning.patch, machine)
+        model = replace(measured, context=context)
     surveyed = survey(
         model, examples, inputs, binning.patch, [binning.operator], machine, trust_widest
     )
@@ -64,15 +67,14 @@ def calibrate(
         "target": target,
     }
     tables = build_tables(surveyed, binning)
-    model = replace(
-        model, context=context, tables=tables, training=model.training | {"calibration": record}
-    )
+    training = model.training | {"calibration": record}
+    model = replace(model, tables=tables, training=training)  # type: ignore[type-var]
     if loss is None:
         # A flat patch's blocks weigh little in PSNR, but they show beside a patch that is cleaned
         # better. So a model that cleans for looks gives up nothing.
         loss = 0 if inputs.damaged and target != "truth" else DEFAULT_LOSS
     etas = {rule: default_eta(model, rule, surveyed, loss) for rule in RULES}
-    return replace(model, tables=replace(tables, default_eta=etas)), surveyed
+    return model.with_tables(replace(tables, default_eta=etas)), surveyed
 
 
 def _telling_inputs(pictures: PictureFolder, inputs: Inputs) -> Iterator[Levels]:

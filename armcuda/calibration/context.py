@@ -40,11 +40,13 @@ def needed_context(
     # Noise stands in for hard pictures, should the folder hold only soft ones.
     noise = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
     tiles = [tile.astype(np.float32) / 255 for tile in (noise, *hardest)]
-    branches = range(1, model.graph.branches)
+    branches = range(1, model.branches)
     middle = slice((rings * patch + RIM) * model.scale, ((rings + 1) * patch - RIM) * model.scale)
 
     def lone_patches(context: int) -> Iterator[NDArray[np.float32]]:
-        upscaler = machine.upscaler(with_blank_tables(model, patch, "laplacian", context))
+        upscaler = machine.upscaler(
+            with_blank_tables(replace(model, context=context), patch, "laplacian")
+        )
         for branch in reversed(branches):
             plan = np.pad(np.full((1, 1), branch, np.uint8), rings)
             for tile in tiles:

@@ -1,12 +1,12 @@
-"""Where the native engines run for a measurement."""
+"""Where models run for a measurement."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from armcuda.models.model import Model
+from armcuda.models.any_model import AnyModel
 from armcuda.models.tables import Tables
 from armcuda.upscaler import Upscaler
 
@@ -15,13 +15,15 @@ from armcuda.upscaler import Upscaler
 class Machine:
     device: str | None = None
     threads: int | None = None
+    backend: str | None = None  # by default the model's own
 
-    def upscaler(self, model: Model, rule: str | None = None) -> Upscaler:
-        return Upscaler(model, rule=rule, device=self.device, threads=self.threads)
+    def upscaler(self, model: AnyModel, rule: str | None = None) -> Upscaler:
+        backend = self.backend or model.runtime
+        return Upscaler(model, rule=rule, backend=backend, device=self.device, threads=self.threads)
 
 
-def with_blank_tables(model: Model, patch: int, operator: str, context: int) -> Model:
+def with_blank_tables(model: AnyModel, patch: int, operator: str) -> AnyModel:
     """A model that scores and cuts patches in the given way, before anything is known of them."""
-    quality = {"psnr": np.zeros((model.graph.branches, 1))}
+    quality = {"psnr": np.zeros((model.branches, 1))}
     tables = Tables(operator, patch, 0, 255, quality, {"psnr": 0})
-    return replace(model, tables=tables, context=context)
+    return model.with_tables(tables)

@@ -16,7 +16,6 @@ from matplotlib.figure import Figure
 
 from armcuda.atomic import written_atomically
 from armcuda.data.folders import printable
-from armcuda.networks.graph import Graph
 
 # A dollar sign in a file's name is not the start of a formula.
 _STYLE: dict[Any, Any] = {
@@ -43,10 +42,10 @@ def panels(path: Path, count: int, title: str = "") -> Iterator[list[Axes]]:
             figure.savefig(partial, dpi=90)
 
 
-def branch_styles(graph: Graph) -> list[tuple[str, str]]:
+def branch_styles(widths: tuple[int, ...]) -> list[tuple[str, str]]:
     """Each branch's name and colour: the paper's green, blue, yellow and red, if there are four."""
-    names = ["bicubic", *(f"width {width}" for width in graph.widths)]
+    names = ["bicubic", *(f"width {width}" for width in widths)]
     colours = ["#2ca02c", "#1f77b4", "#e0b000", "#d62728"]
-    if graph.branches != len(colours):
-        colours[1:] = map(to_hex, colormaps["turbo"](np.linspace(0.1, 0.9, len(graph.widths))))
+    if len(widths) + 1 != len(colours):
+        colours[1:] = map(to_hex, colormaps["turbo"](np.linspace(0.1, 0.9, len(widths))))
     return list(zip(names, colours, strict=True))

@@ -11,13 +11,13 @@ from matplotlib.colors import ListedColormap
 from armcuda.calibration.panels import branch_styles, panels
 from armcuda.calibration.survey import Survey, pooled
 from armcuda.calibration.tables import patch_psnr
-from armcuda.models.model import Model
+from armcuda.models.any_model import AnyModel
 from armcuda.models.tables import RULES, SCORE_UNIT
 
 MOST_DOTS = 4000
 
 
-def plot_tables(path: Path, model: Model, surveyed: Survey, title: str) -> None:
+def plot_tables(path: Path, model: AnyModel, surveyed: Survey, title: str) -> None:
     """The paper's figures 4 and 8: the tables over their patches, and what each `eta` picks."""
     tables = model.tables
     assert tables is not None
@@ -26,7 +26,7 @@ def plot_tables(path: Path, model: Model, surveyed: Survey, title: str) -> None:
     dot_scores, dot_psnr = scores[dots] / SCORE_UNIT, patch_psnr(errors[:, dots])
     edges = np.linspace(tables.low, tables.high, tables.bins[2] + 1)
     centres = (edges[:-1] + edges[1:]) / 2
-    styles = branch_styles(model.graph)
+    styles = branch_styles(model.widths)
     with panels(path, 6, title) as (absolute, *axes):
         gains, squared, *choices, counts = axes
         for branch, (name, colour) in enumerate(styles):
@@ -50,11 +50,11 @@ def plot_tables(path: Path, model: Model, surveyed: Survey, title: str) -> None:
             panel.set_xlabel(f"edge score ({tables.operator})")
 
 
-def _draw_choices(panel: Axes, model: Model, rule: str, edges: list[float]) -> None:
+def _draw_choices(panel: Axes, model: AnyModel, rule: str, edges: list[float]) -> None:
     assert model.tables is not None
     powers = np.linspace(-2, 3, 151)
     choices = [model.tables.branch_of_bin(rule, 10**power, model.costs) for power in powers[:-1]]
-    colours = ListedColormap([colour for _, colour in branch_styles(model.graph)])
+    colours = ListedColormap([colour for _, colour in branch_styles(model.widths)])
     panel.pcolormesh(edges, powers, choices, cmap=colours, vmin=-0.5, vmax=colours.N - 0.5)
     default = model.tables.default_eta[rule]
     if 0.01 <= default <= 1000:

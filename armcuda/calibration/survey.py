@@ -13,7 +13,7 @@ from armcuda.data.folders import Example
 from armcuda.data.inputs import Inputs
 from armcuda.data.metrics import decibels, shave
 from armcuda.data.reduction import Levels
-from armcuda.models.model import Model
+from armcuda.models.any_model import AnyModel
 from armcuda.routing.planner import Branches, Scores
 
 
@@ -38,7 +38,7 @@ Survey = Sequence[Patches]
 
 
 def survey(
-    model: Model,
+    model: AnyModel,
     examples: Iterable[Example],
     inputs: Inputs,
     patch: int,
@@ -52,7 +52,7 @@ def survey(
     model that was trained for looks, which may be further from the truth than bicubic is.
     """
     scorers = {
-        operator: machine.upscaler(with_blank_tables(model, patch, operator, model.context))
+        operator: machine.upscaler(with_blank_tables(model, patch, operator))
         for operator in operators
     }
     upscaler, scale = scorers[operators[0]], model.scale
@@ -65,7 +65,7 @@ def survey(
             reference, floor = (widest, least) if trust_widest else (pair.target, 0)
             errors = [
                 floor + _patch_errors(upscaler(small, branch=branch), reference, patch, scale)
-                for branch in range(model.graph.branches - 1)
+                for branch in range(model.branches - 1)
             ]
             scores = {name: scorer.edge_scores(small) for name, scorer in scorers.items()}
             rows, columns = (_shaved_sides(side, patch, scale) for side in small.shape[:2])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from armcuda.calibration.survey import Survey, pooled
 from armcuda.data.metrics import decibels
-from armcuda.models.model import UNCALIBRATED_PATCH, Model
+from armcuda.models.any_model import UNCALIBRATED_PATCH, AnyModel
 from armcuda.models.tables import MAX_BINS, RULES, SCORE_UNIT, Tables
 from armcuda.routing.planner import Branches, Planner, Scores, switches
 
@@ -64,7 +64,7 @@ def patch_psnr(errors: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(10 * np.log10(255**2 / np.maximum(errors, LEAST_ERROR)))
 
 
-def distinct_etas(model: Model, rule: str) -> list[float]:
+def distinct_etas(model: AnyModel, rule: str) -> list[float]:
     """A short `eta` for each different routing that the dial can make, rising from 0."""
     assert model.tables is not None
     rising = sorted({each.eta for each in switches(model.costs, model.tables.quality[rule])})
@@ -72,7 +72,7 @@ def distinct_etas(model: Model, rule: str) -> list[float]:
     return [0.0, *(_short_number_between(low, high) for low, high in ends)]
 
 
-def outcome(model: Model, rule: str, eta: float, surveyed: Survey) -> tuple[float, float]:
+def outcome(model: AnyModel, rule: str, eta: float, surveyed: Survey) -> tuple[float, float]:
     """The mean cost and mean RGB PSNR over the surveyed pictures."""
     tables = model.tables
     assert tables is not None
@@ -82,7 +82,7 @@ def outcome(model: Model, rule: str, eta: float, surveyed: Survey) -> tuple[floa
 
 
 def outcome_of_plans(
-    model: Model, plans: Iterable[Branches], surveyed: Survey
+    model: AnyModel, plans: Iterable[Branches], surveyed: Survey
 ) -> tuple[float, float]:
     planner, costs = Planner(model), []
     errors: Counter[str] = Counter()
@@ -95,7 +95,7 @@ def outcome_of_plans(
     return float(np.mean(costs)), float(np.mean(psnr))
 
 
-def default_eta(model: Model, rule: str, surveyed: Survey, loss: float) -> float:
+def default_eta(model: AnyModel, rule: str, surveyed: Survey, loss: float) -> float:
     """The cheapest `eta` that gives up at most `loss` dB."""
     # Context makes mixed plans dear, so the cheapest eta is not always the smallest.
     outcomes = {eta: outcome(model, rule, eta, surveyed) for eta in distinct_etas(model, rule)}

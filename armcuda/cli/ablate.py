@@ -15,17 +15,19 @@ from armcuda.cli.options import add_machine_options
 from armcuda.data.folders import PictureFolder, printable
 from armcuda.data.inputs import Inputs
 from armcuda.evaluation.ablations import presentation
-from armcuda.evaluation.ablations.bench import USUAL, Bench
+from armcuda.evaluation.ablations.bench import Bench
+from armcuda.evaluation.ablations.lab import SHORT, Lab
+from armcuda.evaluation.ablations.rivals import ablate_rivals
 from armcuda.evaluation.ablations.routing import ablate_routing
-from armcuda.evaluation.ablations.training import SHORT, ablate_training
+from armcuda.evaluation.ablations.training import ablate_training
 from armcuda.models.catalogue import DEFAULT_MODEL
-from armcuda.models.model import Model
 from armcuda.models.tables import OPERATORS
 from armcuda.networks.backbones import BACKBONES
 from armcuda.training.checkpoint import open_trained
 from armcuda.training.crops import CropSource
 from armcuda.training.processes import ranks_on, training_device
 
+PARTS = ("routing", "training", "rivals")
 _RECIPE_OPTIONS = {"steps": int, "rate": float, "batch": int, "patch": int}
 
 
@@ -42,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"for the ablations that need no training; may be repeated (default: {DEFAULT_MODEL})",
     )
     options.add_scale_option(parser)
-    runs = parser.add_argument_group("the eight short training runs, with the paper's recipe")
+    parser.add_argument("--only", choices=PARTS, help="run one part (default: all three)")
+    runs = parser.add_argument_group("the short training runs, with the paper's recipe")
     runs.add_argument("--backbone", choices=BACKBONES, default="plain")
     for name, kind in _RECIPE_OPTIONS.items():
         usual = getattr(SHORT, name)
@@ -59,6 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
     models = [open_trained(sources[0], arguments.scale)]
     scale = models[0].scale
     models += [open_trained(source, scale) for source in sources[1:]]
+    parts = [arguments.only] if arguments.only else PARTS
     inputs = Inputs(seed=arguments.seed)
     valid, test = (inputs.folder(path, scale) for path in (arguments.valid, arguments.test))
     pictures = PictureFolder(arguments.data, scale, recipe.patch, "train")
@@ -66,7 +70,8 @@ def run(arguments: argparse.Namespace) -> int:
         options.prepare_output(folder / "results.json", (".json",))
 
         results: dict[str, Any] = {"scale": scale, "seed": inputs.seed, "routing": []}
-        for number, (source, model) in enumerate(zip(sources, models, strict=True), 1):
+        routed = zip(sources, models, strict=True) if "routing" in parts else ()
+        for number, (source, model) in enumerate(routed, 1):
             bench = Bench.of(model, valid, test, OPERATORS, machine)
             routing, name = ablate_routing(bench), Path(source).name
             print(
@@ -76,16 +81,18 @@ def run(arguments: argparse.Namespace) -> int:
             presentation.plot_routing(folder / f"routing-{number}.png", routing, bench, name)
             results["routing"].append({"model": name, **asdict(routing)})
 
-        def bench_of(model: Model) -> Bench:
-            return Bench.of(model, valid, test, [USUAL.operator], machine)
-
         with ranks_on(device), closing(CropSource(pictures, recipe, inputs, folder)) as crops:
-            training = ablate_training(
-                arguments.backbone, scale, recipe, crops, inputs.seed, device, bench_of
-            )
-        print(f"{training.backbone} x{scale}, {recipe.steps:,} steps a run\n")
-        print(presentation.training_tables(training))
-        presentation.plot_training(folder / "training.png", training)
+            lab = Lab(recipe, crops, valid, test, inputs.seed, device, machine)
+            title = f"{arguments.backbone} x{scale}, {recipe.steps:,} steps a run"
+            if "training" in parts:
+                training = ablate_training(lab, arguments.backbone)
+                print(f"{title}\n\n{presentation.training_tables(training)}\n", flush=True)
+                presentation.plot_training(folder / "training.png", training)
+                results["training"] = asdict(training)
+            if "rivals" in parts:
+                rivals = ablate_rivals(lab, arguments.backbone)
+                print(f"The rivals of {title}\n\n{presentation.rival_tables(rivals)}")
+                results["rivals"] = asdict(rivals)
         with written_atomically(folder / "results.json") as partial:
-            partial.write_text(json.dumps(results | {"training": asdict(training)}), "utf-8")
+            partial.write_text(json.dumps(results), "utf-8")
     return 0

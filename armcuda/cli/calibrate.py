@@ -17,7 +17,7 @@ from armcuda.cli.options import add_machine_options
 from armcuda.data.folders import printable
 from armcuda.data.inputs import Inputs
 from armcuda.evaluation.report import aligned
-from armcuda.models.model import Model
+from armcuda.models.any_model import AnyModel
 from armcuda.models.tables import OPERATORS, PATCHES
 from armcuda.training.checkpoint import damage_in, is_checkpoint, kind_of, open_trained
 
@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the damage (default: 0)")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the tables and patches")
     add_machine_options(parser)
+    options.add_backend_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -79,12 +80,12 @@ def run(arguments: argparse.Namespace) -> int:
         model.save(arguments.output)
         print(summary(model, surveyed, arguments.output))
         if arguments.plot:
-            title = f"{model.graph.backbone} x{model.scale} on {arguments.data.resolve().name}"
+            title = f"{model.architecture} x{model.scale} on {arguments.data.resolve().name}"
             plot_tables(arguments.plot, model, surveyed, title)
     return 0
 
 
-def summary(model: Model, surveyed: Survey, path: Path) -> str:
+def summary(model: AnyModel, surveyed: Survey, path: Path) -> str:
     tables = model.tables
     assert tables is not None
     rows = [["rule", "default eta", "cost", "PSNR", "cost at inf", "PSNR at inf"]]

@@ -14,6 +14,7 @@ from armcuda.atomic import refuse_input
 from armcuda.calibration.machine import Machine
 from armcuda.data.damage import DAMAGES
 from armcuda.data.teacher import TRUTH_SHARE, Teacher
+from armcuda.engines.placement import BACKENDS
 from armcuda.models.catalogue import DEFAULT_SCALE
 from armcuda.networks.graph import SCALES
 from armcuda.training.checkpoint import open_trained
@@ -26,6 +27,10 @@ DATA_HELP = "a folder of pictures, or one of HR and LR folders as DIV2K lays the
 
 def add_scale_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scale", type=int, choices=SCALES, help="of a shipped model (default: 4)")
+
+
+def add_backend_option(parser: argparse.ArgumentParser, what: str = "models") -> None:
+    parser.add_argument("--backend", choices=BACKENDS, help=f"runs the {what} (default: their own)")
 
 
 def add_damage_options(parser: argparse._ActionsContainer, default: str) -> None:
@@ -77,7 +82,7 @@ def machine_from(arguments: argparse.Namespace) -> Machine:
         if not 0 < arguments.threads < 2**16:
             raise ValueError(f"--threads must be from 1 to 65535, not {arguments.threads}")
         torch.set_num_threads(arguments.threads)
-    return Machine(arguments.device, arguments.threads)
+    return Machine(arguments.device, arguments.threads, getattr(arguments, "backend", None))
 
 
 def prepare_output(path: Path, suffixes: tuple[str, ...]) -> None:

@@ -79,12 +79,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="validate and save this often (default: a tenth of the run, from 50 to 1,000)",
     )
     add_machine_options(parser)
+    options.add_backend_option(parser, "teachers")
 
 
 def run(arguments: argparse.Namespace) -> int:
     device = training_device(arguments.device)
     machine = replace(options.machine_from(arguments), device=str(device))
     teacher = options.teacher_from(arguments, machine)
+    machine = replace(machine, backend=None)  # the student always runs on our own engine
     backbone = arguments.backbone or ("restore" if teacher else "plain")
     scale = arguments.scale or (teacher.upscaler.model.scale if teacher else DEFAULT_SCALE)
     widths = sorted(width for group in arguments.widths or () for width in group)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda.data.reduction import Levels, resize
+from armcuda.models.model import Model
 from armcuda.upscaler import Upscaler
 
 TRUTH_SHARE = 0.25
@@ -44,15 +45,19 @@ class Teacher:
 
     def record(self) -> dict[str, Any]:
         """What a student's file says of its teacher."""
-        checksum = 0
-        for _, weight in sorted(self.upscaler.model.weights.items()):
-            checksum = zlib.crc32(weight.tobytes(), checksum)
         return {
             "teacher": self.name,
-            "teacher_checksum": checksum,
+            "teacher_checksum": self._checksum(),
             "truth_share": self.truth_share,
             "clean_truth_share": self.clean_truth_share,
         }
+
+    def _checksum(self) -> int:
+        model = self.upscaler.model
+        if not isinstance(model, Model):
+            return zlib.crc32(model.digest.encode())
+        # Of the weights alone, so that a run resumes after its teacher was calibrated anew.
+        return zlib.crc32(b"".join(model.weights[name].tobytes() for name in sorted(model.weights)))
 
 
 def _mean_colour(picture: Levels) -> NDArray[np.float64]:

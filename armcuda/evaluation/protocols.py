@@ -11,12 +11,20 @@ from numpy.lib.stride_tricks import sliding_window_view
 from armcuda.calibration.machine import Machine, with_blank_tables
 from armcuda.data.inputs import SMALLEST_INPUT
 from armcuda.data.reduction import Levels
+from armcuda.models.any_model import AnyModel
 from armcuda.models.model import Model
 from armcuda.networks.costs import PAPER_PATCH, paper_flops
 from armcuda.routing.dial import Dial
 from armcuda.routing.planner import Branches
 
 PAPER_STRIDE = 28
+
+
+def flops_of(model: AnyModel) -> list[int]:
+    """The paper's count for a patch of each branch. A guest's layers are unknown."""
+    if isinstance(model, Model):
+        return [paper_flops(model.graph, branch) for branch in range(model.branches)]
+    return [2 * PAPER_PATCH**2 * model.multiply_adds(branch) for branch in range(model.branches)]
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class Run:
 class WholePictures:
     smallest_input = SMALLEST_INPUT
 
-    def __init__(self, model: Model, rule: str | None, machine: Machine) -> None:
+    def __init__(self, model: AnyModel, rule: str | None, machine: Machine) -> None:
         self.upscaler = machine.upscaler(model, rule)
 
     def run(self, small: Levels, dial: Dial) -> Run:
@@ -45,11 +53,11 @@ class PaperPatches:
 
     smallest_input = PAPER_PATCH
 
-    def __init__(self, model: Model, rule: str | None, machine: Machine) -> None:
+    def __init__(self, model: AnyModel, rule: str | None, machine: Machine) -> None:
         self.upscaler = machine.upscaler(model, rule or "psnr")
         operator = model.tables.operator if model.tables else "laplacian"
-        self._scorer = machine.upscaler(with_blank_tables(model, PAPER_PATCH, operator, 0))
-        flops = [paper_flops(model.graph, branch) for branch in range(model.graph.branches)]
+        self._scorer = machine.upscaler(with_blank_tables(model, PAPER_PATCH, operator))
+        flops = flops_of(model)
         self._shares = [count / flops[-1] for count in flops]
 
     def run(self, small: Levels, dial: Dial) -> Run:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
 from armcuda.data.folders import printable
-from armcuda.evaluation.measurement import Measurement
+from armcuda.evaluation.measurement import Figures, Measurement
 from armcuda.routing.dial import Dial
 
 BICUBIC, WIDEST = Dial(branch=0), Dial(branch=-1)
@@ -24,30 +24,40 @@ def label(dial: Dial) -> str:
     return {BICUBIC: "bicubic", WIDEST: "widest"}.get(dial) or "{} {:g}".format(*setting_of(dial))
 
 
-def as_json(measurements: Sequence[Measurement], rule: str) -> str:
+def as_objects(measurements: Sequence[Measurement], model: str, rule: str) -> list[dict[str, Any]]:
+    """For JSON."""
+
+    def measured(figures: Figures) -> dict[str, Any]:
+        return {name: value for name, value in asdict(figures).items() if value is not None}
+
     objects = []
     for each in measurements:
         dial, value = setting_of(each.dial)
-        images = [{"name": name, **asdict(figures)} for name, figures in each.images.items()]
+        images = [{"name": name, **measured(figures)} for name, figures in each.images.items()]
         # JSON has no infinity.
-        setting = {dial: "inf" if math.isinf(value) else value, "rule": rule}
-        objects.append({**setting, **asdict(each.overall), "images": images})
-    return json.dumps(objects, indent=2, allow_nan=False)
+        setting = {"model": model, dial: "inf" if math.isinf(value) else value, "rule": rule}
+        objects.append({**setting, **measured(each.overall), "images": images})
+    return objects
 
 
 def summary_table(measurements: Sequence[Measurement]) -> str:
-    rows = [["setting", "PSNR", "PSNR-Y", "SSIM-Y", "cost", "FLOPs", "ms", "patches per branch"]]
+    rows = []
     for each in measurements:
         overall = each.overall
         rows.append(
-            [
-                label(each.dial),
-                *(f"{overall.psnr:.3f}", f"{overall.psnr_y:.3f}", f"{overall.ssim_y:.4f}"),
-                *(f"{overall.cost:.3f}", f"{overall.flops / 1e6:.1f}M", f"{overall.ms:.1f}"),
-                " / ".join(map(str, overall.counts)),
-            ]
+            {
+                "setting": label(each.dial),
+                "PSNR": f"{overall.psnr:.3f}",
+                "PSNR-Y": f"{overall.psnr_y:.3f}",
+                "SSIM-Y": f"{overall.ssim_y:.4f}",
+                **({} if overall.lpips is None else {"LPIPS": f"{overall.lpips:.4f}"}),
+                "cost": f"{overall.cost:.3f}",
+                "FLOPs": f"{overall.flops / 1e6:.1f}M",
+                "ms": f"{overall.ms:.1f}",
+                "patches per branch": " / ".join(map(str, overall.counts)),
+            }
         )
-    return aligned(rows)
+    return aligned([[*rows[0]], *([*row.values()] for row in rows)])
 
 
 def gain_table(bicubic: Measurement, others: Sequence[Measurement]) -> str:

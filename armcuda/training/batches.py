@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+from typing import Protocol
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from armcuda.data.inputs import Pair
 from armcuda.networks.supernet import Supernet
-from armcuda.training.crops import CropSource
 from armcuda.training.recipes import Recipe
 
 REUSE_GAP = 128  # between two uses of a crop, this many new ones are made
 FRAME_GAP = 24  # the same for a sequence, each use of which takes another frame
+
+
+class Crops(Protocol):
+    @property
+    def frames(self) -> int:
+        """How many pairs a crop has."""
+
+    def crop(self, rng: np.random.Generator) -> list[Pair]: ...
 
 
 class Batches:
@@ -19,7 +29,7 @@ class Batches:
 
     def __init__(
         self,
-        crops: CropSource,
+        crops: Crops,
         supernet: Supernet,
         recipe: Recipe,
         seed: int,

@@ -17,7 +17,7 @@ def plot_curves(path: Path, graph: Graph, history: Sequence[dict[str, Any]]) -> 
         loss.set(xlabel="step", ylabel="mean training loss")
         validated = [each for each in history if "psnr" in each]
         steps = [each["step"] for each in validated]
-        for branch, (name, colour) in enumerate(branch_styles(graph)):
+        for branch, (name, colour) in enumerate(branch_styles(graph.widths)):
             figures = [each["psnr"][branch] for each in validated]
             quality.plot(steps, figures, ".-", color=colour, label=name)
         quality.set(xlabel="step", ylabel="validation RGB PSNR (dB)")

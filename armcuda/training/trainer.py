@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from armcuda.engines.torch_engine import without_tf32
 from armcuda.networks.costs import paper_flops
 from armcuda.networks.supernet import Supernet
-from armcuda.training.batches import Batches
-from armcuda.training.crops import CropSource
+from armcuda.training.batches import Batches, Crops
 from armcuda.training.losses import loss_of
 from armcuda.training.optimizers import Muon, PrefixAdam
 from armcuda.training.processes import HALF_TYPES
@@ -31,7 +30,7 @@ class Trainer:
     def __init__(
         self,
         supernet: Supernet,
-        crops: CropSource,
+        crops: Crops,
         recipe: Recipe,
         seed: int,
         device: torch.device,

@@ -31,7 +31,7 @@ class Validation:
         table = [
             [
                 psnr(shave(upscaler(pair.small, branch=branch), scale), shave(pair.target, scale))
-                for branch in range(model.graph.branches)
+                for branch in range(model.branches)
             ]
             for pair in self._pairs
         ]

@@ -66,6 +66,14 @@ def test_the_command_runs_every_ablation_and_repeats(tmp_path, capsys, checkpoin
     assert results["training"]["other_seed"]["curve"] != powers["2"]["curve"]
     assert results["routing"][0]["single_branches"][-1][0] == pytest.approx(1)
 
+    rivals = results["rivals"]
+    espcn, srcnn = rivals["networks"]["ESPCN"], rivals["networks"]["SRCNN"]
+    assert srcnn["weights"] == pytest.approx(espcn["weights"], rel=0.02)
+    assert srcnn["multiply_adds"] == pytest.approx(4 * espcn["multiply_adds"], rel=0.03)
+    assert sum(rivals["classified_counts"]) == 2 * 3  # the test picture's patches
+    assert rivals["weights"]["separate, with tables"] > rivals["weights"]["supernet, with tables"]
+    assert "ClassSR" in out and "SRCNN" in out
+
     monkeypatch.setattr(presentation, "plot_routing", lambda *_: None)
     monkeypatch.setattr(presentation, "plot_training", lambda *_: None)
     succeed(capsys, *words, "-o", tmp_path / "b")

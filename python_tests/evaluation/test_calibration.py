@@ -189,9 +189,8 @@ def test_the_measured_context_keeps_carns_promise_on_another_picture(photos):
     assert 7 <= context <= 9
     picture = np.random.default_rng(1).integers(2, size=(96, 96, 3), dtype=np.uint8) * 255
     whole = Upscaler(model, backend="torch")(picture, branch=-1)
-    alone = Upscaler(with_blank_tables(model, 32, "laplacian", context), precision="fp32").run(
-        picture, np.pad(np.full((1, 1), 3, np.uint8), 1)
-    )
+    cut = with_blank_tables(replace(model, context=context), 32, "laplacian")
+    alone = Upscaler(cut, precision="fp32").run(picture, np.pad(np.full((1, 1), 3, np.uint8), 1))
     assert psnr(alone[136:248, 136:248], whole[136:248, 136:248]) > 65
 
 

@@ -80,6 +80,19 @@ def test_the_table_has_bicubic_and_the_widest_beside(capsys, photos, model):
     )
 
 
+def test_each_of_several_models_is_reported(capsys, model, tmp_path):
+    save(tmp_path / "data/a.png", photograph())
+    words = (tmp_path / "data", "--branch", 1)
+    both = (*words, "--model", model, "--model", "plain")
+    alone = [evaluate(capsys, *words, "--model", each)[0]["psnr"] for each in (model, "plain")]
+    rows = [(row["model"], row["psnr"]) for row in evaluate(capsys, *both)]
+    assert rows == [(str(model), alone[0]), ("plain", alone[1])]
+    out = succeed(capsys, "eval", *both, "--plot", tmp_path / "p.svg", "--save", tmp_path / "s")
+    assert "model.safetensors x2 on" in out and "plain x4 on" in out
+    for name in ("p-1.svg", "p-2.svg", "s/model-1/a.png.sheet.png", "s/model-2/a.png.sheet.png"):
+        assert (tmp_path / name).is_file()
+
+
 def test_names_stay_text_in_tables_and_plots(capsys, model, tmp_path):
     folder = tmp_path / "$\\frac$ <b>\x07"
     save(folder / "a\x1b[31m\n.png", photograph())

@@ -2,8 +2,10 @@
 
 import json
 import re
+from contextlib import closing
 from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -14,9 +16,12 @@ from training.picture_sets import command, photograph, picture_folder, refuse, s
 
 from armcuda import Upscaler
 from armcuda.atomic import sole_use_of
+from armcuda.data.inputs import Inputs
 from armcuda.models.model import Model
 from armcuda.training import run
 from armcuda.training.checkpoint import Checkpoint
+from armcuda.training.crops import CropSource
+from armcuda.training.recipes import FILM
 from armcuda.training.trainer import Trainer
 
 
@@ -38,6 +43,29 @@ def assert_runs_natively(path):
     native, reference = Upscaler(path), Upscaler(path, backend="torch")
     assert native(picture).shape == (21 * native.scale, 35 * native.scale, 3)
     assert largest_difference(native(picture, branch=-1), reference(picture, branch=-1)) <= 1
+
+
+def test_sequences_are_cut_from_clips_too(train, tmp_path, capsys):
+    (clips := tmp_path / "clips").mkdir()
+    words = (*train, "--backbone", "video", "--scale", 2, "--recipe", "film", "--clips", clips)
+    assert "needs --damage sequences" in refuse(capsys, *words)
+    words += ("--damage", "sequences")
+    assert "holds no video of 16 frames" in refuse(capsys, *words)
+    with av.open(clips / "fade.mkv", "w") as container:
+        stream = container.add_stream("libx264", 25, {"qp": "0"}, width=40, height=30)
+        for level in range(0, 200, 10):
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(np.full((30, 40, 3), level, "u1")))
+            )
+        container.mux(stream.encode())
+    inputs, recipe = Inputs("sequences", grey=True), replace(FILM, patch=8)
+    pictures = inputs.folder(tmp_path / "data", 2)
+    with closing(CropSource(pictures, recipe, inputs, tmp_path, clips)) as crops:
+        shots = [crops.crop(np.random.default_rng(seed)) for seed in range(16)]
+    levels = np.array([[pair.target.mean() for pair in shot] for shot in shots])
+    assert 1 < (np.abs(levels - np.arange(0, 160, 10)).max(1) < 2).sum() < 9
+    succeed(capsys, *words)
+    assert Model.load(tmp_path / "run/model.safetensors").training["damage"] == "sequences"
 
 
 def test_a_short_run_learns_and_leaves_all_that_it_should(tmp_path, capsys):

@@ -42,7 +42,7 @@ def new_trainer(crops):
 
 def first_batch(crops, numbers=(0, 1)):
     """Inputs and truths as plain floats, made without `Batches`."""
-    pairs = [crops.crop(np.random.default_rng([0, number, 1])) for number in numbers]
+    pairs = [crops.crop(np.random.default_rng([0, number, 1]))[0] for number in numbers]
     sides = [pair.small for pair in pairs], [pair.target for pair in pairs]
     return (torch.tensor(np.stack(side)).permute(0, 3, 1, 2) / 255 for side in sides)
 
@@ -55,7 +55,9 @@ def test_recipes_by_backbone_and_by_name():
     assert [PAPER.rate_share(PAPER.steps * n // 3) for n in range(4)] == pytest.approx(
         [1, 0.75, 0.25, 0]
     )
-    assert [default_steps(backbone_graph(name, 4)) for name in ("plain", "carn")] == [10_000, 1000]
+    for scale in (1, 4, 8):
+        graphs = (backbone_graph(name, scale) for name in ("plain", "plain-large", "carn"))
+        assert [default_steps(graph) for graph in graphs] == [10_000, 10_000, 1000]
 
 
 @pytest.mark.parametrize("power", [0, 2, 3])

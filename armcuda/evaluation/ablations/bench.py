@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from armcuda.calibration.tables import (
 )
 from armcuda.data.folders import PictureFolder
 from armcuda.data.inputs import Inputs
-from armcuda.models.model import Model
+from armcuda.models.any_model import AnyModel
 from armcuda.routing.planner import Branches, Scores
 
 Point = tuple[float, float]  # mean cost and mean RGB PSNR on the test pictures
@@ -28,14 +28,14 @@ USUAL = Binning()
 
 @dataclass(frozen=True)
 class Bench:
-    model: Model
+    model: AnyModel
     valid: Survey
     test: Survey
 
     @staticmethod
     def of(
-        model: Model,
-        valid: PictureFolder,
+        model: AnyModel,
+        valid: PictureFolder | None,  # without them there are no curves
         test: PictureFolder,
         operators: Sequence[str],
         machine: Machine,
@@ -44,13 +44,15 @@ class Bench:
             survey(
                 model, each.with_progress("measuring"), Inputs(), USUAL.patch, operators, machine
             )
+            if each
+            else []
             for each in (valid, test)
         ]
-        return Bench(with_blank_tables(model, USUAL.patch, USUAL.operator, model.context), *surveys)
+        return Bench(with_blank_tables(model, USUAL.patch, USUAL.operator), *surveys)
 
     def curve(self, rule: str = "psnr", binning: Binning = USUAL) -> Curve:
         """Every routing of the dial, by a table from the validation pictures."""
-        model = replace(self.model, tables=build_tables(self.valid, binning))
+        model = self.model.with_tables(build_tables(self.valid, binning))
         return sorted(outcome(model, rule, eta, self.test) for eta in distinct_etas(model, rule))
 
     def point(self, route: Callable[[Scores], Branches]) -> Point:
@@ -61,7 +63,7 @@ class Bench:
         def everywhere(branch: int) -> Point:
             return self.point(lambda scores: np.full(scores.shape, branch, np.uint8))
 
-        return [everywhere(branch) for branch in range(self.model.graph.branches)]
+        return [everywhere(branch) for branch in range(self.model.branches)]
 
 
 def psnr_at(curve: Curve, cost: float) -> float:

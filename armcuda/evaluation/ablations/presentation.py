@@ -12,6 +12,7 @@ from armcuda.calibration.panels import panels
 from armcuda.calibration.survey import pooled
 from armcuda.calibration.tables import build_tables, patch_psnr
 from armcuda.evaluation.ablations.bench import USUAL, Bench, Curve, psnr_at
+from armcuda.evaluation.ablations.rivals import RivalResults
 from armcuda.evaluation.ablations.routing import RoutingResults
 from armcuda.evaluation.ablations.training import TrainedRun, TrainingResults
 from armcuda.evaluation.report import aligned
@@ -55,6 +56,20 @@ def training_tables(results: TrainingResults) -> str:
     subnets = [["subnets", *columns], *(row(*item) for item in results.subnets.items())]
     powers = [["power", *columns], *(row(*item) for item in results.powers.items())]
     return "\n\n".join(map(aligned, (subnets, [*powers, row("2, next seed", results.other_seed)])))
+
+
+def rival_tables(results: RivalResults) -> str:
+    networks = [["network", "weights", "multiply-adds a pixel", "PSNR"]]
+    networks.append(["bicubic", "0", "0", f"{results.bicubic:.3f}"])
+    for name, each in results.networks.items():
+        networks.append([name, f"{each.weights:,}", f"{each.multiply_adds:,}", f"{each.psnr:.3f}"])
+    cost, psnr = results.classified
+    routed = [["design", "weights", f"PSNR at ClassSR's cost, {cost:.3f}", *_AT_COSTS]]
+    routed.append(["ClassSR", f"{results.weights['ClassSR']:,}", f"{psnr:.3f}", *[""] * len(COSTS)])
+    for name, curve in results.curves.items():
+        weights = f"{results.weights[name]:,}"
+        routed.append([name, weights, f"{psnr_at(curve, cost):.3f}", *_along(curve)])
+    return "\n\n".join(map(aligned, (networks, routed)))
 
 
 def plot_routing(path: Path, results: RoutingResults, bench: Bench, title: str) -> None:

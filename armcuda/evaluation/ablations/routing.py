@@ -29,7 +29,7 @@ class RoutingResults:
 
 def ablate_routing(bench: Bench) -> RoutingResults:
     return RoutingResults(
-        bench.model.graph.widths,
+        bench.model.widths,
         {rule: bench.curve(rule) for rule in ("psnr", "mse")},
         _fixed_thresholds(bench),
         bench.single_branches(),
@@ -54,7 +54,7 @@ def rank_correlation(first: NDArray[np.generic], second: NDArray[np.generic]) ->
 def _fixed_thresholds(bench: Bench) -> Point:
     """The paper's rival: thresholds that give each branch as many validation patches."""
     scores, _, _ = pooled(bench.valid, USUAL.operator)
-    thresholds = np.quantile(scores, np.linspace(0, 1, bench.model.graph.branches + 1)[1:-1])
+    thresholds = np.quantile(scores, np.linspace(0, 1, bench.model.branches + 1)[1:-1])
     return bench.point(lambda scores: np.searchsorted(thresholds, scores).astype(np.uint8))
 
 
