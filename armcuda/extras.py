@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from importlib.util import find_spec
 
-EXTRAS = {"torch": ("torch",), "train": ("torch", "matplotlib")}
+EXTRAS = {
+    "torch": ("torch",),
+    "train": ("torch", "matplotlib"),
+    "lpips": ("torch", "matplotlib", "lpips", "huggingface_hub"),
+}
 
 
 def require_extra(extra: str, user: str) -> None:

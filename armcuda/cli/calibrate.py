@@ -13,7 +13,7 @@ from armcuda.calibration.plot import plot_tables
 from armcuda.calibration.survey import Survey
 from armcuda.calibration.tables import Binning, outcome
 from armcuda.cli import research_options as options
-from armcuda.cli.options import add_machine_options
+from armcuda.cli.options import add_machine_options, add_options
 from armcuda.data.folders import printable
 from armcuda.data.inputs import Inputs
 from armcuda.evaluation.report import aligned
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the damage (default: 0)")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the tables and patches")
     add_machine_options(parser)
-    options.add_backend_option(parser)
+    add_options(parser, ["backend"], default=None)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 from armcuda.atomic import protecting
 from armcuda.calibration.machine import Machine
 from armcuda.cli import research_options as options
-from armcuda.cli.options import add_machine_options, add_rule_option
+from armcuda.cli.options import add_machine_options, add_options, add_rule_option
 from armcuda.data.folders import printable
 from armcuda.data.inputs import Inputs
 from armcuda.evaluation import report
@@ -70,7 +70,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_rule_option(parser)
     add_machine_options(parser)
-    options.add_backend_option(parser)
+    add_options(parser, ["backend"], default=None)
 
 
 def run(arguments: argparse.Namespace) -> int:

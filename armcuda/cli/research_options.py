@@ -14,7 +14,6 @@ from armcuda.atomic import refuse_input
 from armcuda.calibration.machine import Machine
 from armcuda.data.damage import DAMAGES
 from armcuda.data.teacher import TRUTH_SHARE, Teacher
-from armcuda.engines.placement import BACKENDS
 from armcuda.models.catalogue import DEFAULT_SCALE
 from armcuda.networks.graph import SCALES
 from armcuda.training.checkpoint import open_trained
@@ -27,10 +26,6 @@ DATA_HELP = "a folder of pictures, or one of HR and LR folders as DIV2K lays the
 
 def add_scale_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scale", type=int, choices=SCALES, help="of a shipped model (default: 4)")
-
-
-def add_backend_option(parser: argparse.ArgumentParser, what: str = "models") -> None:
-    parser.add_argument("--backend", choices=BACKENDS, help=f"runs the {what} (default: their own)")
 
 
 def add_damage_options(parser: argparse._ActionsContainer, default: str) -> None:

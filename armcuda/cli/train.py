@@ -9,7 +9,7 @@ from pathlib import Path
 
 from armcuda.cli import research_options as options
 from armcuda.cli.calibrate import summary
-from armcuda.cli.options import add_machine_options
+from armcuda.cli.options import add_machine_options, add_options
 from armcuda.data.folders import MODEL_FILE
 from armcuda.data.inputs import Inputs
 from armcuda.models.catalogue import DEFAULT_SCALE
@@ -79,7 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="validate and save this often (default: a tenth of the run, from 50 to 1,000)",
     )
     add_machine_options(parser)
-    options.add_backend_option(parser, "teachers")
+    add_options(parser, ["backend"], default=None, help="what runs the teacher")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -15,6 +15,7 @@ from armcuda.data.reduction import Levels, from_pillow, to_pillow
 
 _EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _ENCODERS = {"h264": "libx264", "hevc": "libx265", "vp9": "libvpx-vp9"}
+_NARROWEST_HEVC = 64  # on narrower frames, x265's lookahead writes beyond its buffers
 _SMALL_HEVC = {"x265-params": "log-level=none:pools=none:frame-threads=1:ctu=16:info=0"}
 
 
@@ -44,7 +45,10 @@ def compress_frames(frames: Levels, codec: str, crf: int) -> Levels:
         "hevc": {"crf": str(crf), "preset": "fast"},
         "vp9": {"crf": str(crf), "b": "0", "cpu-used": "4"},
     }.get(codec, _fixed_mpeg(crf) | {"bf": "2"})
-    return _through_ffmpeg(frames, codec, options)
+    width = frames.shape[2]
+    lacking = max(_NARROWEST_HEVC - width, 0) if codec == "hevc" else 0
+    padded = np.pad(frames, ((0, 0), (0, 0), (0, lacking), (0, 0)), "symmetric")
+    return _through_ffmpeg(padded, codec, options)[:, :, :width]
 
 
 def _fixed_mpeg(quantiser: int) -> dict[str, str]:

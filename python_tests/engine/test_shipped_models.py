@@ -16,6 +16,7 @@ from armcuda.models.catalogue import WEIGHTS, shipped_models
 from armcuda.networks.costs import multiply_adds, receptive_radius
 
 SHIPPED = [(name, scale) for name, scales in shipped_models().items() for scale in scales]
+TEACHERS = {"restore": "RealESRGAN_General_x4_v3", "drawn": "realesr-animevideov3-x4"}
 PHOTOGRAPHS = (data.astronaut, data.coffee, data.chelsea, data.rocket)
 
 
@@ -30,6 +31,7 @@ def test_the_set_is_whole_and_small():
         "plain": every,
         "plain-lossy": every,
         "video": every,
+        "drawn": [4],
         "restore": [1, *every],
         **only_x4,
     }
@@ -37,7 +39,7 @@ def test_the_set_is_whole_and_small():
     assert multiply_adds(Upscaler().model.graph, 3) <= 80_000
 
 
-@pytest.mark.parametrize(("name", "scale"), [each for each in SHIPPED if each[0] != "restore"])
+@pytest.mark.parametrize(("name", "scale"), [each for each in SHIPPED if each[0] not in TEACHERS])
 def test_each_beats_bicubic_on_every_photograph_of_its_kind(name, scale):
     upscaler = Upscaler(name, scale)
     assert upscaler.model.context == receptive_radius(upscaler.model.graph)
@@ -92,10 +94,11 @@ def test_restore_x1_brings_a_bad_jpeg_nearer_its_truth():
     assert psnr(Upscaler("restore", 1)(damaged), truth) > psnr(damaged, truth)
 
 
-def test_the_teachers_licence_ships_beside_restore():
-    teachers = {Upscaler("restore", scale).model.training["teacher"] for scale in (1, 2, 3, 4)}
-    (teacher,), notice = teachers, (WEIGHTS / "restore-NOTICE.txt").read_text()
-    assert teacher in notice and "BSD 3-Clause" in notice
+@pytest.mark.parametrize(("name", "teacher"), TEACHERS.items())
+def test_the_teachers_licence_ships_beside_each_student(name, teacher):
+    taught_by = {Upscaler(name, each).model.training["teacher"] for each in shipped_models()[name]}
+    notice = (WEIGHTS / f"{name}-NOTICE.txt").read_text()
+    assert taught_by == {teacher} and teacher in notice and "BSD 3-Clause" in notice
 
 
 @pytest.mark.parametrize("scale", [2, 3, 4])

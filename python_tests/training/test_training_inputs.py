@@ -65,7 +65,8 @@ def test_damage_is_seeded_varied_and_never_shifts_the_picture(name, scale, chann
         ("heavy", "reduce_at_random add_noise blur compress_jpeg twice compress_webp h264"),
         (
             "harsh",
-            "reduce_at_random add_halftone add_noise blur sharpen compress_jpeg twice compress_webp h264",
+            "reduce_at_random add_halftone add_noise blur sharpen compress_jpeg twice "
+            "compress_webp h264",
         ),
         ("video", "reduce_at_random add_noise h264 hevc mpeg2video compress_jpeg"),
     ],
@@ -169,7 +170,7 @@ def test_two_rounds_of_damage_keep_the_size_and_place():
 
 @pytest.mark.parametrize("codec", damage.DAMAGES["sequences"].codecs)
 def test_coded_frames_come_back_in_order_and_lose_more_at_a_harsher_setting(capfd, codec):
-    frames = np.stack([photograph(0, 48, 96)[:, 4 * n :][:, :64] for n in range(6)])
+    frames = np.stack([photograph(0, 48, 96)[:, 4 * n :][:, :32] for n in range(6)])
     settings = damage.DAMAGES["sequences"].codecs[codec].settings
     mild, harsh = (compress_frames(frames, codec, setting) for setting in settings)
     assert psnr(mild, frames) > psnr(harsh, frames) + 1
