@@ -34,6 +34,11 @@ def made_for_looks(model: AnyModel) -> bool:
     return foreign or bool(model.training.get("teacher"))
 
 
+def check_loss(loss: float | None) -> None:
+    if loss is not None and not loss >= 0:
+        raise ValueError(f"the loss must be 0 dB or more, not {loss}")
+
+
 def calibrate(
     model: AnyModel,
     pictures: PictureFolder,
@@ -47,8 +52,7 @@ def calibrate(
 
     loss: the dB that the default `eta` may give up.
     """
-    if loss is not None and not loss >= 0:
-        raise ValueError(f"the loss must be 0 dB or more, not {loss}")
+    check_loss(loss)
     window = WINDOW if inputs.damaged or inputs.teacher else None
     inputs = replace(inputs, grey=model.channels == 1, window=window)
     examples = pictures.with_progress("calibrating")

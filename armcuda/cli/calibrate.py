@@ -43,9 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what counts as right (default: truth, but widest for a community or taught model)",
     )
     options.add_teacher_options(parser, "the model that taught it, to measure as training did")
-    parser.add_argument(
-        "--loss", type=float, metavar="DB", help="that the default eta may give up (usually 0.03)"
-    )
+    options.add_loss_option(parser)
     parser.add_argument("--seed", type=int, default=0, help="of the damage (default: 0)")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the tables and patches")
     add_machine_options(parser)

@@ -32,6 +32,12 @@ def add_damage_options(parser: argparse._ActionsContainer, default: str) -> None
     parser.add_argument("--damage", choices=DAMAGES, help=f"of the inputs (default: {default})")
 
 
+def add_loss_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--loss", type=float, metavar="DB", help="that the default eta may give up (usually 0.03)"
+    )
+
+
 def add_teacher_options(parser: argparse.ArgumentParser, meaning: str) -> None:
     group = parser.add_argument_group("teacher")
     group.add_argument("--teacher", metavar="MODEL", help=meaning)

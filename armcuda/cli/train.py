@@ -13,6 +13,7 @@ from armcuda.cli.options import add_machine_options, add_options
 from armcuda.data.folders import MODEL_FILE
 from armcuda.data.inputs import Inputs
 from armcuda.models.catalogue import DEFAULT_SCALE
+from armcuda.models.tables import OPERATORS
 from armcuda.networks.backbones import BACKBONES, backbone_graph
 from armcuda.networks.graph import SCALES
 from armcuda.training.pipeline import train_and_calibrate
@@ -78,6 +79,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="STEPS",
         help="validate and save this often (default: a tenth of the run, from 50 to 1,000)",
     )
+    tables = parser.add_argument_group("calibration, which follows the training")
+    tables.add_argument("--operator", choices=OPERATORS, default="laplacian", help="the edge score")
+    options.add_loss_option(tables)
     add_machine_options(parser)
     add_options(parser, ["backend"], default=None, help="what runs the teacher")
 
@@ -104,7 +108,14 @@ def run(arguments: argparse.Namespace) -> int:
     )
 
     finished = train_and_calibrate(
-        settings, arguments.data, arguments.valid, arguments.output, machine, arguments.save_every
+        settings,
+        arguments.data,
+        arguments.valid,
+        arguments.output,
+        machine,
+        arguments.save_every,
+        arguments.operator,
+        arguments.loss,
     )
     if finished:
         print(summary(*finished, arguments.output / MODEL_FILE))

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from armcuda.atomic import protecting, sole_use_of
-from armcuda.calibration.calibrate import calibrate
+from armcuda.calibration.calibrate import calibrate, check_loss
 from armcuda.calibration.machine import Machine
 from armcuda.calibration.survey import Survey
 from armcuda.calibration.tables import Binning
@@ -30,9 +30,12 @@ def train_and_calibrate(
     folder: Path,
     machine: Machine,
     save_every: int | None = None,
+    operator: str = Binning.operator,
+    loss: float | None = None,
 ) -> tuple[Model, Survey] | None:
     """Starts or resumes the run in `folder`, and saves its model there.
 
+    operator, loss: as for `calibrate`.
     Returns None where this process saves none: it is not rank 0, or the model was finished before.
     """
     graph, inputs = run.graph, run.inputs
@@ -40,6 +43,7 @@ def train_and_calibrate(
         save_every = min(max(run.recipe.steps // 10, 50), 1000)
     if save_every < 1:
         raise ValueError(f"--save-every must be positive, not {save_every}")
+    check_loss(loss)
     # A missing device or engine is named now, and not at the first validation.
     machine.upscaler(Model(graph, Supernet(graph).export_weights(), 0))
     pictures = inputs.folder(data, graph.scale, run.recipe.patch, "train")
@@ -60,7 +64,14 @@ def train_and_calibrate(
             # It may have been calibrated anew since.
             print(f"{printable(path)} is finished, and stays as it is")
             return None
-        model, surveyed = calibrate(checkpoint.model(), valid_pictures, inputs, Binning(), machine)
+        model, surveyed = calibrate(
+            checkpoint.model(),
+            valid_pictures,
+            inputs,
+            Binning(operator=operator),
+            machine,
+            loss=loss,
+        )
         model.save(path)
         return model, surveyed
 

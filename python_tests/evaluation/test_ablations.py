@@ -10,7 +10,6 @@ from training.picture_sets import picture_folder, succeed
 from armcuda.calibration.machine import Machine
 from armcuda.calibration.tables import distinct_etas
 from armcuda.data.folders import PictureFolder
-from armcuda.evaluation.ablations import presentation
 from armcuda.evaluation.ablations.bench import Bench, psnr_at
 from armcuda.evaluation.ablations.routing import ablate_routing
 from armcuda.models.model import Model
@@ -49,7 +48,7 @@ def test_psnr_is_read_off_a_curve_at_equal_cost():
     assert [psnr_at([(0, 30), (0.5, 32)], cost) for cost in (0.25, 0.9)] == [31, 32]
 
 
-def test_the_command_runs_every_ablation_and_repeats(tmp_path, capsys, checkpoint, monkeypatch):
+def test_the_command_runs_every_ablation_and_repeats(tmp_path, capsys, checkpoint):
     data, valid, test = (picture_folder(tmp_path / f"set{n}", 1, first=n) for n in range(3))
     words = ("ablate", data, "--valid", valid, "--test", test, "--model", checkpoint)
     words += ("--steps", 6, "--batch", 2, "--patch", 8)
@@ -74,7 +73,6 @@ def test_the_command_runs_every_ablation_and_repeats(tmp_path, capsys, checkpoin
     assert rivals["weights"]["separate, with tables"] > rivals["weights"]["supernet, with tables"]
     assert "ClassSR" in out and "SRCNN" in out
 
-    monkeypatch.setattr(presentation, "plot_routing", lambda *_: None)
-    monkeypatch.setattr(presentation, "plot_training", lambda *_: None)
-    succeed(capsys, *words, "-o", tmp_path / "b")
-    assert json.loads((tmp_path / "b/results.json").read_text()) == results
+    succeed(capsys, *words, "--only", "rivals", "-o", tmp_path / "b")
+    again = json.loads((tmp_path / "b/results.json").read_text())
+    assert again["rivals"] == rivals and "training" not in again

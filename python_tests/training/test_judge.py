@@ -96,11 +96,13 @@ def test_it_needs_no_torch_and_is_no_model_to_choose():
 
 def test_a_short_training_learns_to_see_noise(monkeypatch):
     monkeypatch.setattr(training, "WIDTH", 8)
-    monkeypatch.setattr(training, "BATCH", 4)
+    monkeypatch.setattr(training, "DEPTH", 1)
+    monkeypatch.setattr(training, "BATCH", 6)
+    monkeypatch.setattr(training, "RATE", 0.02)
     monkeypatch.setattr(training, "VISIBLE_DAMAGES", [training.VISIBLE_DAMAGES[-3]])
     sources = {kind: [photograph(n, 160, 160) for n in range(3)] for kind in training.KINDS}
     monkeypatch.setattr(training, "KINDS", {"photos": (0.8, False), "drawings": (0.2, True)})
-    model = training.train_judge(sources, examples=40, steps=60)
+    model = training.train_judge(sources, examples=60, steps=80)
     monkeypatch.setattr(module, "_engine", lambda: module.CpuEngine(model))
     clean = clean_photograph()
     noisy = add_noise(clean, 15, np.random.default_rng(0))

@@ -61,9 +61,9 @@ def test_sequences_are_cut_from_clips_too(train, tmp_path, capsys):
     inputs, recipe = Inputs("sequences", grey=True), replace(FILM, patch=8)
     pictures = inputs.folder(tmp_path / "data", 2)
     with closing(CropSource(pictures, recipe, inputs, tmp_path, clips)) as crops:
-        shots = [crops.crop(np.random.default_rng(seed)) for seed in range(16)]
+        shots = [crops.crop(np.random.default_rng(seed)) for seed in range(30)]
     levels = np.array([[pair.target.mean() for pair in shot] for shot in shots])
-    assert 1 < (np.abs(levels - np.arange(0, 160, 10)).max(1) < 2).sum() < 9
+    assert 1 < (np.abs(levels - np.arange(0, 160, 10)).max(1) < 2).sum() < 15
     succeed(capsys, *words)
     assert Model.load(tmp_path / "run/model.safetensors").training["damage"] == "sequences"
 

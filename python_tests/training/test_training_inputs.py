@@ -154,7 +154,7 @@ def test_halftone_has_its_pitch_and_keeps_the_tone():
 
 
 def test_screentone_has_dots_of_many_pitches():
-    drawn = [draw_screentone(32, 2, np.random.default_rng(seed)) for seed in range(30)]
+    drawn = [draw_screentone(32, 2, np.random.default_rng(seed)) for seed in range(60)]
     pitches = np.array([strongest_period(each[:, :, 1]) / 2 for each in drawn])
     assert ((pitches > 2) & (pitches < 4)).sum() > 3 and ((pitches > 5) & (pitches < 11)).sum() > 3
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -57,9 +58,15 @@ def srcnn(net: Builder, width: int, scale: int) -> None:
 
 
 def srcnn_like(other: Graph) -> Graph:
-    """The SRCNN whose number of weights is nearest the other network's."""
-    graphs = (build_graph(srcnn, [width], other.scale, "srcnn") for width in range(2, 256, 2))
-    return min(graphs, key=lambda graph: abs(parameter_count(graph) - parameter_count(other)))
+    """The narrowest SRCNN that has as many weights as the other network."""
+
+    def graph_of(width: int) -> Graph:
+        return build_graph(srcnn, [width], other.scale, "srcnn")
+
+    def weights_at(width: int) -> int:
+        return parameter_count(graph_of(width))
+
+    return graph_of(bisect_left(range(1024), parameter_count(other), lo=1, key=weights_at))
 
 
 def ablate_rivals(lab: Lab, backbone: str) -> RivalResults:
