@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from armcuda.atomic import partial_file, publish, refuse_input
+from armcuda.export.to_glsl import to_glsl
 from armcuda.models.any_model import AnyModel
 from armcuda.models.model import Model
 from armcuda.networks.builder import Builder, build_graph
@@ -19,8 +20,8 @@ from armcuda.networks.to_ncnn import to_ncnn
 def export_model(model: AnyModel, branch: int, path: Path) -> list[Path]:
     """The name's suffix chooses the format. Returns the files that were written."""
     suffix = path.suffix.lower()
-    if suffix not in (".param", ".onnx"):
-        raise ValueError(f"{path} must be a file whose name ends in .onnx or .param")
+    if suffix not in (".glsl", ".param", ".onnx"):
+        raise ValueError(f"{path} must be a file whose name ends in .glsl, .param or .onnx")
     if not isinstance(model, Model):
         raise ValueError(
             f"{model.architecture} runs on {model.runtime}, and only models that run on armcuda's "
@@ -34,7 +35,9 @@ def export_model(model: AnyModel, branch: int, path: Path) -> list[Path]:
     # Upscayl gives every network RGB.
     program = _program(model, branch, keep_grey=suffix != ".param")
     name = f"{model.architecture}_x{model.scale}_branch{branch}"
-    if suffix == ".param":
+    if suffix == ".glsl":
+        contents = {path: to_glsl(program, name).encode()}
+    elif suffix == ".param":
         text, weights = to_ncnn(program, for_upscayl=True)
         contents = {path.with_suffix(".bin"): weights, path: text.encode()}
     else:
