@@ -17,8 +17,9 @@ import torch
 from support import ROOT
 
 from armcuda import Upscaler
-from armcuda.engines.cuda.engine import CudaEngine, edge_scores
+from armcuda.engines.cuda.engine import CudaEngine
 from armcuda.engines.cuda.kernels import Limits
+from armcuda.engines.cuda.scores import edge_scores
 from armcuda.engines.torch_engine import TorchEngine
 from armcuda.images.views import Image
 
@@ -154,17 +155,11 @@ class EmulatedEngine:
     def __init__(self, emulator, handle):
         self._emulator, self._handle = emulator, handle
 
-    def value_range(self, image):
-        return tuple(float(value) for value in image.pixels.aminmax())
-
     def describe(self, branch):
         return self._call("describe", [], branch)
 
     def window_sizes(self, branch, height, width):
         return self._call("window_sizes", [], branch, height, width)
-
-    def edge_scores(self, image, patch, operator):
-        return self._emulator.edge_scores(image, patch, operator)
 
     def upscale(self, image, out, route):
         self._call("upscale", [image, out], route)

@@ -12,8 +12,9 @@ import sys
 
 import numpy as np
 
-from armcuda.engines.cuda.kernels import Kernels, score_patches
+from armcuda.engines.cuda.kernels import Kernels
 from armcuda.engines.cuda.probe import verify
+from armcuda.engines.cuda.scores import score_patches
 
 COUNTERS = ("launches", "matrix_loads", "load_wavefronts", "multiplies", "warp_time", "launch_time")
 

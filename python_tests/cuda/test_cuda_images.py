@@ -13,7 +13,7 @@ from support import largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler
 from armcuda.engines.engine import ByPatch, OneBranch
-from armcuda.engines.torch_engine import edge_scores
+from armcuda.images.scores import edge_scores
 from armcuda.images.views import Image
 from armcuda.models.tables import OPERATORS, SCORE_UNIT
 from armcuda.networks.builder import build_graph

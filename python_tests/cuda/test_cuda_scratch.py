@@ -76,7 +76,6 @@ def test_esrgan_at_1080p_does_little_more_than_the_needed_work(target):
     for gigabytes in (8, 4):
         engine = target.engine(model_of(4), {"memory_bytes": gigabytes * 10**9})
         sizes = engine.window_sizes(1, 1080, 1920)
-        print(sizes, work_in_windows(program, sizes, 1080, 1920) / needed)
         assert 1 < work_in_windows(program, sizes, 1080, 1920) / needed < 1.25
 
 

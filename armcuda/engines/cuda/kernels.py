@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from types import ModuleType
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from armcuda.engines.cuda.device import Buffer, Bytes, Device
+from armcuda.engines.cuda.scores import score_patches
 from armcuda.engines.engine import UNCHANGED, ByBin, OneBranch, Route, patch_grid
+from armcuda.images.scores import OPERATORS
 from armcuda.images.views import Image, NativeImage
 from armcuda.models.model import Model
-from armcuda.models.tables import OPERATORS
 
-Buffer = Any  # bytes on a device
-Bytes = NDArray[np.uint8]
 LARGEST_HALF = 65504
 MOST_SCRATCH_BYTES = 2**31
 _LIMIT_AND_CURE = (
@@ -39,24 +38,6 @@ class Limits(NamedTuple):
     def scratch_bytes(self) -> int:
         """The most that a call asks for. It takes less where so much is not free."""
         return min(self.memory_bytes // 4, MOST_SCRATCH_BYTES)
-
-
-class Device(Protocol):
-    index: int
-
-    def queue(self, *kept: Buffer) -> AbstractContextManager[int]:
-        """Selects the device and gives its current stream, whose work `kept` will outlive."""
-
-    def empty(self, size: int) -> Buffer:
-        """Raises `MemoryError` if so much is not free."""
-
-    def overflow_flag(self) -> Bytes:
-        """A byte of host memory that kernels can write, and that is never freed."""
-
-    def is_capturing(self) -> bool: ...
-    def upload(self, data: Bytes) -> Buffer: ...
-    def download(self, buffer: Buffer) -> Bytes: ...
-    def address(self, buffer: Buffer) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -218,18 +199,6 @@ class Kernels:
                 # Later calls start from here, as each failure makes torch empty its cache.
                 self._scratch_limit = limit
                 return scratch, limit
-
-
-def score_patches(
-    native: ModuleType, device: Device, image: NativeImage, patch: int, operator: str
-) -> NDArray[np.int32]:
-    height, width, _ = image[2]
-    rows, columns = patch_grid((height, width), patch)
-    with device.queue() as stream:
-        scores = device.empty(rows * columns * np.dtype(np.int32).itemsize)
-        arguments = image, patch, OPERATORS.index(operator)
-        native.score(*arguments, device.address(scores), device.index, stream)
-        return device.download(scores).view(np.int32).reshape(rows, columns)
 
 
 def require_half_range(peak: float) -> None:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from armcuda.engines.cpu import CpuEngine
-from armcuda.engines.cuda.kernels import Bytes, Kernels, require_half_range
+from armcuda.engines.cuda.device import Bytes
+from armcuda.engines.cuda.kernels import Kernels, require_half_range
 from armcuda.engines.engine import OneBranch
 from armcuda.engines.probe import PROBE_SIDE, probe_picture
+from armcuda.images.scores import edge_scores
 from armcuda.images.views import Image
 
 # A sound engine reaches about 60 dB. Leaving out the network altogether gives about 30.
@@ -16,12 +18,12 @@ _OPERATOR = "laplacian"
 
 
 def verify(kernels: Kernels, device_name: str) -> None:
-    """Raises unless every branch agrees with the CPU engine, and sets `kernels.waits_for_overflow`."""
+    """Raises unless every branch agrees with the CPU engine. Sets `waits_for_overflow`."""
     model, waits = kernels.model, False
     cpu = CpuEngine(model, strength=kernels.strength, precision="fp32")
     for channels in {3, model.graph.channels}:
         picture = probe_picture()[:, :, :channels]
-        scores = cpu.edge_scores(Image(picture), model.patch, _OPERATOR)
+        scores = edge_scores(Image(picture), model.patch, _OPERATOR)
         for branch in range(model.graph.branches):
             trial = kernels.try_picture(picture, branch, _OPERATOR)
             require_half_range(trial.peak)
