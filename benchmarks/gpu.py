@@ -1,8 +1,9 @@
 """Builds the CUDA engine in this checkout, tests it, sanitizes it, times it, and writes a report.
 
 It needs a GPU, the CUDA toolkit, and the package's dependencies with its `test` extra, but no
-network and no files beyond the checkout. It ends within 10 minutes, and fails if any step fails or
-any parity test skips. The report says what stood in for each folder that is missing.
+network and no files beyond the checkout. It ends within 10 minutes, or 30 where TensorRT is
+installed, and fails if any step fails or any parity test skips. The report says what stood in for
+each folder that is missing.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -21,10 +23,11 @@ from gpu_kernels import find_tool
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT.parent / "shared"
-TOTAL_SECONDS, BUILD_SECONDS, CHECK_SECONDS = 580, 180, 180
+TOTAL_SECONDS = 1780 if find_spec("tensorrt") else 580  # TensorRT tunes each network as it builds
+BUILD_SECONDS, CHECK_SECONDS = 180, 180
 PARITY_FILES = [
     f"python_tests/cuda/test_cuda_{name}.py"
-    for name in ("networks", "operations", "images", "guards", "streams")
+    for name in ("networks", "operations", "images", "guards", "scratch", "streams")
 ]
 SANITIZERS = ("memcheck", "racecheck", "synccheck")
 # Every kernel, on inputs small enough for the sanitizer.

@@ -1,10 +1,11 @@
-"""Times the CUDA engine beside cuDNN, in turns, and prints the tables. `gpu.py` runs this."""
+"""Times the CUDA engine beside cuDNN and TensorRT, and prints the tables. `gpu.py` runs this."""
 
 import argparse
 import statistics
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from community import community_model
 from harness import DATA, authors_model, frames
 from numpy.typing import NDArray
+from tensorrt_peer import TensorRtPeer
 from torch import Tensor
 from torch_peer import TorchPeer
 
@@ -26,16 +28,18 @@ from armcuda.networks.costs import multiply_adds
 from armcuda.routing.dial import Dial
 
 Runner = Callable[[], object]
+Peer = Callable[[Tensor], Tensor]
 Row = dict[str, str]
 ROUNDS, CALLS = 9, 10
 # The peer rounds whole pixels to fp16, and so differs by a level more often than the engine does.
 AGREEMENT_DB = 50
+MOST_COMPILED_LAYERS = 100  # torch.compile would use up the time limit on ESRGAN
 
 
 class Gpu:
     """All that the measurements ask of a device."""
 
-    device, dtype = "cuda", torch.float16
+    device = "cuda"
 
     def engine(self, model: Model) -> Kernels:
         return CudaEngine(model, self.device)
@@ -43,9 +47,15 @@ class Gpu:
     def upscaler(self, model: Model) -> Upscaler:
         return Upscaler(model)
 
-    def compile(self, peer: TorchPeer) -> Callable[[Tensor], Tensor]:
+    def peers(self, model: Model, pixels: Tensor) -> dict[str, Peer | None]:
         torch.compiler.reset()
-        return torch.compile(peer, dynamic=False, fullgraph=True)
+        eager = TorchPeer(model, self.device, torch.float16)
+        compiled = torch.compile(eager, dynamic=False, fullgraph=True)
+        return {
+            "cuDNN": eager,
+            "Compiled": compiled if len(model.graph.layers) <= MOST_COMPILED_LAYERS else None,
+            "TensorRT": TensorRtPeer(model, pixels) if find_spec("tensorrt") else None,
+        }
 
     def capture(self, run: Runner) -> Runner:
         """As a CUDA graph, so that no contestant waits for Python."""
@@ -78,16 +88,16 @@ def _images(gpu: Gpu, model: Model, frame: NDArray[np.uint8]) -> tuple[Image, Im
     return Image(pixels), Image(pixels.new_empty((height * model.scale, width * model.scale, 3)))
 
 
-def against_cudnn(gpu: Gpu, model: Model, frame: NDArray[np.uint8], rounds: int = ROUNDS) -> Row:
+def against_peers(gpu: Gpu, model: Model, frame: NDArray[np.uint8], rounds: int = ROUNDS) -> Row:
     engine, widest = gpu.engine(model), OneBranch(model.graph.branches - 1)
     source, out = _images(gpu, model, frame)
     done = engine.count_multiply_adds(source, out, widest)
-    eager = TorchPeer(model, gpu.device, gpu.dtype)
-    peers = {"cuDNN": eager, "Compiled": gpu.compile(eager)}
+    columns = gpu.peers(model, source.pixels)
+    peers = {name: peer for name, peer in columns.items() if peer is not None}
     errors = [(peer(source.pixels).float() - out.pixels).square().mean() for peer in peers.values()]
     agreement = float(10 * torch.log10(255**2 / max(errors)))
     if not agreement >= AGREEMENT_DB:
-        raise RuntimeError(f"{model.graph.backbone} agrees with cuDNN to only {agreement:.1f} dB")
+        raise RuntimeError(f"{model.graph.backbone} agrees with a peer to only {agreement:.1f} dB")
     runners: dict[str, Runner] = {"armcuda": partial(engine.upscale, source, out, widest)}
     runners |= {name: partial(peer, source.pixels) for name, peer in peers.items()}
     times = in_turns(gpu, {name: gpu.capture(run) for name, run in runners.items()}, rounds)
@@ -96,8 +106,11 @@ def against_cudnn(gpu: Gpu, model: Model, frame: NDArray[np.uint8], rounds: int 
         "Model": model.graph.backbone,
         "Input": f"{frame.shape[1]}x{frame.shape[0]}",
         "Kernels": str(engine.describe(widest.branch)["kernels"]),
-        **{f"{name} ms": f"{time:.3f}" for name, time in times.items()},
-        "Lead over the faster": f"{min(times[name] for name in peers) / times['armcuda']:.2f}x",
+        **{
+            f"{name} ms": f"{times[name]:.3f}" if name in times else ""
+            for name in ("armcuda", *columns)
+        },
+        "Lead over the fastest": f"{min(times[name] for name in peers) / times['armcuda']:.2f}x",
         "Useful TFLOP/s": f"{2 * useful / times['armcuda'] / 1e9:.0f}",
         "Context": f"{1 - useful / done:.0%}",
         "Agreement dB": f"{agreement:.1f}",
@@ -113,9 +126,8 @@ def along_the_dial(
     times, useful, done = [], 0, 0
     for frame in pictures:
         source, out = _images(gpu, model, frame)
-        scores = partial(engine.edge_scores, source, model.patch, upscaler.planner.tables.operator)
-        route = upscaler.planner.route(dial, source.shape, scores)
-        owners = upscaler.planner.branches(dial, source.shape, scores)
+        route = upscaler.planner.route(dial, source)
+        owners = upscaler.planner.branches(dial, source)
         owners = owners.repeat(model.patch, 0).repeat(model.patch, 1)
         useful += int(work[owners[: frame.shape[0], : frame.shape[1]]].sum())
         done += engine.count_multiply_adds(source, out, route)
@@ -165,14 +177,15 @@ def print_tables(
         (authors_model("fsrcnn", options.checkpoints), large[0]),
         (authors_model("carn", options.checkpoints), small),
         (authors_model("srresnet", options.checkpoints), small),
+        (community_model("esrgan", options.models), small),
     ]
     print(f"\n### The default model, {width}x{height}, mean of {len(large)} pictures\n")
     dials = [Dial(), *(Dial(branch=branch) for branch in range(default.graph.branches))]
     for dial in dials:
         print_row(along_the_dial(gpu, default, large, dial, rounds), dial is dials[0])
-    print("\n### The widest branch against cuDNN in fp16\n")
+    print("\n### The widest branch against its peers in fp16\n")
     for model, frame in cases:
-        print_row(against_cudnn(gpu, model, frame, rounds), model is default)
+        print_row(against_peers(gpu, model, frame, rounds), model is default)
 
 
 def main() -> None:
@@ -185,6 +198,7 @@ def main() -> None:
         sys.exit("torch finds no CUDA device")
     torch.backends.cudnn.benchmark = True
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, ", end="")
+    print("with" if find_spec("tensorrt") else "without", "TensorRT, ", end="")
     print(f"cuDNN {torch.backends.cudnn.version()}. Medians of {ROUNDS} turns, 8-bit in and out.\n")
     print_tables(Gpu(), options)
 
