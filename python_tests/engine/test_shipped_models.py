@@ -31,7 +31,7 @@ def test_the_set_is_whole_and_small():
         "plain": every,
         "plain-lossy": every,
         "video": every,
-        "drawn": [4],
+        "drawn": every,
         "restore": [1, *every],
         **only_x4,
     }
