@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 import av
 
-from armcuda.ffmpeg import log
-
-Frame = Any  # PyAV's annotations lack much of what a frame passes through to FFmpeg
+from armcuda.ffmpeg import Frame, log
 
 _LABELS = r"(?:\s*\[[^\]]+\])*"
 _FILTER = re.compile(
@@ -86,13 +84,6 @@ def hidden_facts(frame: Frame) -> dict[str, str]:
     with log.captured() as messages:
         list(Filters(frame, "sidedata=delete,showinfo=checksum=0").push(frame))
     return dict(re.findall(r" (cl|sar|i):(\S+)", log.text(messages)))
-
-
-def chroma_siting(frame: Frame) -> str:
-    """Without a tag, chroma is where players look for it: JPEG's in the centre, else left."""
-    tagged = hidden_facts(frame)["cl"]
-    untagged = "center" if "yuvj" in frame.format.name else "left"
-    return untagged if tagged == "unspecified" else tagged
 
 
 def _add(graph: Any, text: str) -> tuple[_Pad, _Pad]:

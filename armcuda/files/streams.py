@@ -103,13 +103,13 @@ def _open(source: Path | BinaryIO, wanted: str | None, to_file: bool, settings: 
     if kind != formats.VIDEO:
         whole = source if isinstance(source, Path) else head + source.read()
         return open_task(whole, kind, wanted or formats.result_format(whole, kind), settings)
-    if not to_file and wanted not in (None, "y4m"):
-        raise ValueError("a film goes to a pipe or an open file only as Y4M")
+    if not to_file and wanted not in (None, "y4m", "mkv"):
+        raise ValueError("a film goes to a pipe or an open file only as Y4M or MKV")
     if not isinstance(source, Path):
         if not head.startswith(_Y4M):
             raise ValueError("a film comes from a pipe or an open file only as Y4M: name its file")
         source = io.BufferedReader(_Rejoined(head, source))
-    return open_video(source, wanted or "y4m", settings)
+    return open_video(source, wanted or "y4m", settings, streamed=not to_file)
 
 
 def _first_bytes(source: BinaryIO) -> bytes:

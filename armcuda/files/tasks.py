@@ -41,10 +41,12 @@ def open_task(source: Path | bytes, kind: str, wanted: str, settings: Settings) 
     return open_video(source, wanted, settings)
 
 
-def open_video(source: Path | BinaryIO, wanted: str, settings: Settings) -> Task:
+def open_video(
+    source: Path | BinaryIO, wanted: str, settings: Settings, streamed: bool = False
+) -> Task:
     from armcuda.files.video.task import VideoTask
 
-    return VideoTask(source, wanted, settings)
+    return VideoTask(source, wanted, settings, streamed)
 
 
 def announce(task: Task, source: Path, target: Path, report: Report) -> None:

@@ -24,6 +24,7 @@ KINDS = {
     "plain.ogv": "-c:v libtheora -q:v 8",
     "broadcast.ts": f"{H264} -c:a aac",
 }
+OPEN_ENDED = ["fragments.mp4", "streamed.mkv", "plain.y4m"]
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,7 @@ def test_a_whole_file_passes(name, films, tmp_path):
 
 
 @pytest.mark.parametrize("share", [0.45, 0.85])
-@pytest.mark.parametrize("name", [name for name in KINDS if name[-3:] not in (".ts", "ogv")])
+@pytest.mark.parametrize("name", sorted(set(KINDS) - {*OPEN_ENDED, "plain.ogv", "broadcast.ts"}))
 def test_a_cut_file_is_refused(name, share, films, tmp_path, capfd):
     data = (films / name).read_bytes()
     (tmp_path / name).write_bytes(data[: int(len(data) * share)])

@@ -78,9 +78,12 @@ def test_a_pipe_can_fill_any_container_and_be_previewed(tmp_path):
     data = ffmpeg(tmp_path / "in.y4m", *PATTERN, "-pix_fmt", "yuv420p").read_bytes()
     upscale_file(io.BytesIO(data), tmp_path / "out.mp4", scale=2, start=0.2, filter="hflip")
     assert frame_times(tmp_path / "out.mp4") == [Fraction(n, 25) for n in range(5)]
-    with pytest.raises(ValueError, match="ends in the middle of a frame"):
+    with pytest.warns(UserWarning, match="breaks off in the middle of a frame"):
         upscale_file(io.BytesIO(data[:-100]), tmp_path / "cut.mp4", scale=2)
-    assert all_names(tmp_path) == ["in.y4m", "out.mp4"]
+    assert len(decoded(tmp_path / "cut.mp4")) == 9
+    with pytest.raises(ValueError, match="it is damaged"):
+        upscale_file(io.BytesIO(data[:9000] + data[9100:]), tmp_path / "torn.mp4", scale=2)
+    assert all_names(tmp_path) == ["cut.mp4", "in.y4m", "out.mp4"]
 
 
 def test_y4m_leaves_out_sound_and_fills_gaps_with_a_note(tmp_path):

@@ -30,6 +30,7 @@ FILM = "-f lavfi -i testsrc2=48x32:25:6 -f lavfi -i sine=d=6:r=48000"
 @pytest.fixture
 def short_pieces(monkeypatch):
     monkeypatch.setattr(making, "SECONDS", 1)
+    monkeypatch.setattr(making, "FRAMES", 1)
 
 
 @pytest.fixture
@@ -133,9 +134,9 @@ def test_a_run_that_comes_late_shares_the_pieces(tmp_path, monkeypatch, encoded)
 
 @pytest.fixture(scope="module")
 def long_film(tmp_path_factory):
-    """Ten pieces of a few frames each, and its result."""
+    """Four pieces, and its result."""
     folder = tmp_path_factory.mktemp("long")
-    source = ffmpeg(folder / "in.mp4", "-f", "lavfi", "-i", "testsrc2=48x32:1:80", "-g", 4)
+    source = ffmpeg(folder / "in.mp4", "-f", "lavfi", "-i", "testsrc2=48x32:8:32", "-g", 16)
     return source, contents(upscale_file(source, scale=2))
 
 

@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 from file_support import smooth_picture
 
+import armcuda.ffmpeg  # noqa: F401 (it silences SVT, before any test can start it)
+
 PATTERN = ["-f", "lavfi", "-i", "testsrc2=size=64x48:rate=25:duration=0.4"]
 TONE = ["-f", "lavfi", "-i", "sine=duration=0.4:sample_rate=48000"]
 

@@ -18,9 +18,11 @@ from typing import NamedTuple
 import av
 import numpy as np
 
+from armcuda import progress
+from armcuda.ffmpeg import Container, Frame
 from armcuda.ffmpeg.filtering import Filters, hidden_facts
 from armcuda.files.video.decoding import FrameClock
-from armcuda.files.video.source import Container, Frame, Pipe, Source, decoder_for, opened
+from armcuda.files.video.source import Source
 from armcuda.images.frames.layouts import samples
 
 NTSC_RATE = Fraction(30000, 1001)
@@ -150,12 +152,12 @@ def _is_ntsc(rate: Fraction) -> bool:
 
 def _stretches(source: Source) -> Iterator[list[Frame]]:
     """All of a short film, and samples from all over a long one."""
-    with opened(source.film) as container:
+    with source.film.open() as container:
         seconds = source.seconds or 0
         is_long = seconds * source.rate > 2 * _STRETCHES * _STRETCH_FRAMES
         can_seek = container.streams[source.index].start_time is not None
         frames = _decodable_frames(container, source)
-        for number in range(2 if isinstance(source.film, Pipe) else _STRETCHES):
+        for number in range(2 if source.is_piped else _STRETCHES):
             if is_long and can_seek:
                 time = source.start + seconds * (number + 0.5) / _STRETCHES
                 with suppress(av.FFmpegError):
@@ -168,12 +170,14 @@ def _stretches(source: Source) -> Iterator[list[Frame]]:
 
 def _decodable_frames(container: Container, source: Source) -> Iterator[Frame]:
     stream, clock = container.streams[source.index], FrameClock(source)
-    decoder = decoder_for(stream)
-    for packet in container.demux(stream):
-        with suppress(av.FFmpegError):  # the pass that does the work reports damage
-            for frame in decoder.decode(packet):
-                clock.stamp(frame)
-                yield frame
+    decoder = source.film.decoder(stream)
+    with suppress(av.InvalidDataError):  # the pass that does the work reports damage
+        for packet in container.demux(stream):
+            progress.report(0)
+            with suppress(av.FFmpegError):
+                for frame in decoder.decode(packet):
+                    clock.stamp(frame)
+                    yield frame
 
 
 def _soft_pulldown_frames(frames: list[Frame]) -> int:

@@ -24,8 +24,11 @@ _DEFAULT_CODECS = {
 
 
 class Chooser:
-    def __init__(self, source: Source, frames: Frames, size: Size, settings: Settings) -> None:
-        """`size` is the result's."""
+    def __init__(
+        self, source: Source, frames: Frames, size: Size, settings: Settings, streamed: bool
+    ) -> None:
+        """`size` is the result's. `streamed` says that it goes to a pipe or an open file."""
+        self._streamed = streamed
         self._source, self._frames, self._size, self._settings = source, frames, size, settings
         self._asked = encoders.named(settings.codec) if settings.codec else None
         self.notes: list[str] = []
@@ -56,12 +59,10 @@ class Chooser:
 
     def _candidates(self, container: str) -> list[Encoder]:
         """In order of preference."""
-        if container == "y4m":
+        if container == "y4m" or self._streamed:
             return [encoders.RAW]
         names, codec = _DEFAULT_CODECS[container], self._source.codec
-        is_demanding = self._frames.format.sampling.depth > 8 or (
-            self._size[0] * self._size[1] > encoders.LEVEL_5
-        )
+        is_demanding = self._frames.format.sampling.depth > 8 or self._size.area > encoders.LEVEL_5
         if codec in ("prores", "ffv1") and container in encoders.USUAL[codec].containers:
             names = [codec, *names]  # a master stays a master
         elif "hevc" in names and is_demanding:
@@ -72,11 +73,12 @@ class Chooser:
         def fits(container: str, copied: list[tracks.Track]) -> bool:
             return isinstance(self._fit(container, copied, self._asked), Encoder)
 
-        found = [container for container in tracks.MUXERS if fits(container, copied)]
+        possible = ["mkv"] if self._streamed else list(tracks.MUXERS)
+        found = [container for container in possible if fits(container, copied)]
         if not found and self._asked:
             found = [
                 f"{container} --codec {encoder.name}"
-                for container in sorted(tracks.MUXERS, key=lambda name: name != wanted)
+                for container in sorted(possible, key=lambda name: name != wanted)
                 if isinstance(encoder := self._fit(container, copied, None), Encoder)
             ][:1]
         return found + [f"{wanted} --drop-tracks"] * fits(wanted, [])
@@ -88,13 +90,17 @@ class Chooser:
         is_odd = size[0] % 2 or size[1] % 2
         if not self._asked and not encoder.is_for_masters:  # it must play on ordinary devices
             sampling = sampling._replace(chroma="420")
-            padded = size[0] + size[0] % 2, size[1] + size[1] % 2
+            padded = Size(*(side + side % 2 for side in size))
         elif is_odd and encoder.standard in ("h264", "hevc"):
             if sampling.chroma != "444":
                 self.notes.append(
                     "its odd size needs 4:4:4, which some players lack: --size avoids that"
                 )
             sampling = sampling._replace(chroma="444")
+        elif encoder.standard == "rawvideo" and sampling.chroma == "rgb" and container != "mkv":
+            sampling = sampling._replace(chroma="444")
+        if (limit := self._settings.max_pixels) and padded.area > limit:
+            raise ValueError(f"its result would be {padded}, more than max_pixels ({limit:,})")
         stored = frames.format.stored_as(encoder.pixel_format(sampling))
         stored = replace(stored, size=size, aspect=aspect)
         if encoder.standard == "dnxhd" and stored.matrix in (BT470BG, SMPTE170M):
@@ -125,4 +131,4 @@ class Chooser:
             f"its pixels are made square, as {encoder.name} in {container} loses their shape"
         )
         across, down = max(aspect, Fraction(1)), max(1 / aspect, Fraction(1))
-        return (2 * round(size[0] * across / 2), 2 * round(size[1] * down / 2)), Fraction(1)
+        return Size(2 * round(size[0] * across / 2), 2 * round(size[1] * down / 2)), Fraction(1)

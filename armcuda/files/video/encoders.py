@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,6 @@ from armcuda.ffmpeg.formats import Sampling
 from armcuda.files.settings import Settings
 from armcuda.files.video import hdr
 from armcuda.images.size import Size
-from armcuda.images.sizing import show_size
 
 DEFAULT_QUALITY = 90
 LEVEL_5 = 4096 * 2304  # pixels; beyond this, H.264 has few hardware decoders
@@ -55,12 +53,8 @@ class Encoder:
         # FFmpeg reads ProRes 4444 as 12 bits, and writes it from 10.
         if sampling.depth > stored.depth and not self.standard == source == "prores":
             return f"{sampling.depth}-bit video as {self.name}"
-        if (
-            min(size) < self.sides[0]
-            or max(size) > self.sides[1]
-            or size[0] * size[1] > self.pixels
-        ):
-            return f"{show_size(size)} pixels as {self.name}"
+        if min(size) < self.sides[0] or max(size) > self.sides[1] or size.area > self.pixels:
+            return f"{size} pixels as {self.name}"
         return None
 
     def pixel_format(self, wanted: Sampling) -> str:
@@ -78,7 +72,7 @@ class Encoder:
             return is_odd, *losses, has.alpha, finer, has.depth, not is_plain
 
         if self.library_name == "rawvideo":
-            return wanted._replace(chroma=wanted.chroma.replace("rgb", "444")).plain_format
+            return wanted.plain_format
         # Formats without components stand for a graphics card's memory.
         in_memory = [each for each in self.codec.video_formats or () if each.components]
         return str(min(in_memory, key=distance).name) if in_memory else "yuv420p"
@@ -101,8 +95,6 @@ class Encoder:
         if name == "libx265":
             parameters += ["log-level=none", "info=0"]
             parameters += [f"pools={settings.threads}"] if settings.threads else []
-        if name == "libsvtav1":
-            os.environ.setdefault("SVT_LOG", "0")  # its banner can be silenced in no other way
         if parameters:
             chosen[f"{name.removeprefix('lib').removesuffix('rgb')}-params"] = ":".join(parameters)
         return chosen
@@ -163,7 +155,7 @@ USUAL = {
         Encoder("ffv1", "ffv1", ("mkv",)),
     )
 }
-RAW = Encoder("raw", "rawvideo", ("y4m",))
+RAW = Encoder("raw", "rawvideo", ("y4m", "mkv"))
 
 
 def named(name: str) -> Encoder:

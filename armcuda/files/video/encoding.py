@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import av
 from av.video.frame import PictureType
 
-from armcuda.ffmpeg import log
+from armcuda import progress
+from armcuda.ffmpeg import Container, Frame, Stream, log
 from armcuda.ffmpeg.filtering import Filters
 from armcuda.files.video.encoders import Encoder
 from armcuda.files.video.pixels import FrameFormat, conversion, padded
-from armcuda.files.video.source import Container, Frame, Stream
 from armcuda.files.video.tracks import MUXERS
 from armcuda.images.size import Size
 
@@ -25,7 +25,7 @@ _MOST_REORDERED = 16
 _NEEDED_SIDE_DATA = ("matroska_block_additional", "new_extradata", "palette")
 
 
-class Coded(NamedTuple):
+class EncodedFrame(NamedTuple):
     """One encoded frame, in plain values that can be saved."""
 
     pts: int
@@ -67,11 +67,11 @@ class Encoding:
             self.rate,
             self.options | {"chroma_sample_location": self.format.siting},
             time_base=1 / self.rate,
-            width=self.padded_size[0],
-            height=self.padded_size[1],
-            pix_fmt=self.format.pixel_format,
+            width=self.padded_size.width,
+            height=self.padded_size.height,
         )
         stream.time_base, codec = self.time_base, stream.codec_context
+        codec.pix_fmt = self.format.pixel_format
         self.format.tag(codec)
         codec.sample_aspect_ratio = self.format.aspect
         codec.thread_type, codec.thread_count = "AUTO", self.threads or 0
@@ -79,7 +79,7 @@ class Encoding:
             codec.codec_tag = "hvc1"  # the one that Apple's players take
         return stream
 
-    def encode(self, frames: Iterable[Frame], given: FrameFormat) -> Iterator[Coded]:
+    def encode(self, frames: Iterable[Frame], given: FrameFormat) -> Iterator[EncodedFrame]:
         """With an encoder of its own, so that the packets depend on these frames alone."""
         times: dict[int, tuple[int, int]] = {}
         with self._opened() as codec:
@@ -90,7 +90,8 @@ class Encoding:
                     frame.pts, frame.duration, frame.time_base = number, 1, 1 / self.rate
                     frame.pict_type = PictureType.NONE  # or the input's key frames are forced
                     self.format.tag(frame)
-                for packet in codec.encode(frame):
+                for packet in codec.encode_lazy(frame):
+                    progress.report(0)
                     # With very few frames, x265 leaves the dts uninitialised.
                     if packet.dts is not None and 0 <= count - packet.dts <= _MOST_REORDERED:
                         delay = max(delay, count - packet.dts)
@@ -100,7 +101,7 @@ class Encoding:
                         if each.data_type in _NEEDED_SIDE_DATA
                     ]
                     pts, duration = times.pop(packet.pts)
-                    yield Coded(pts, duration, packet.is_keyframe, delay, packet, side_data)
+                    yield EncodedFrame(pts, duration, packet.is_keyframe, delay, packet, side_data)
                     count += 1
 
     @contextmanager

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain, groupby, pairwise
 
+from armcuda.ffmpeg import Frame
 from armcuda.ffmpeg.filtering import Filters
 from armcuda.files.video.cadence import (
     CLEAR_MOTION,
@@ -21,7 +22,6 @@ from armcuda.files.video.cadence import (
     examine,
     starts_with_a_lone_field,
 )
-from armcuda.files.video.source import Frame
 
 _TIME_BASE = Fraction(1, 120000)  # counts the fields and film frames of PAL and NTSC exactly
 _RATE_CHANGES = {

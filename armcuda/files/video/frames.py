@@ -7,47 +7,63 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 
 import av
 
-from armcuda.ffmpeg import log
+from armcuda.ffmpeg import Frame, log
+from armcuda.ffmpeg.compat import fraction
 from armcuda.ffmpeg.filtering import Filters, hidden_facts
-from armcuda.files.settings import Settings
 from armcuda.files.video.cadence import find_cadence
+from armcuda.files.video.damage import Damage
 from armcuda.files.video.decoding import Decoder
 from armcuda.files.video.fields import FieldHandler
 from armcuda.files.video.pixels import FrameFormat, conversion
-from armcuda.files.video.source import Frame, Pipe, Source, opened
+from armcuda.files.video.source import Source
 from armcuda.files.video.survey import Survey
 from armcuda.files.video.timeline import Window
 from armcuda.images.size import Size
-from armcuda.images.sizing import show_size
+from armcuda.models.defaults import Content
+from armcuda.pipeline import Pipeline
+from armcuda.upscaler import Upscaler
+
+_LONG_FRAME = 0.25  # seconds; such a frame is cut off at a preview's end
+_MOST_SAMPLED_FRAMES = 25  # that are decoded for one sample
 
 
 class Frames:
     """Can be read many times, always with the same frames. Their times are the result's."""
 
     def __init__(
-        self, source: Source, first: Frame, survey: Survey, window: Window, settings: Settings
+        self,
+        source: Source,
+        first: Frame,
+        survey: Survey,
+        window: Window,
+        damage: Damage,
+        fields: str,
+        graph: str | None = None,
+        threads: int | None = None,
     ) -> None:
         self._source, self._survey, self._window = source, survey, window
-        self._threads = settings.threads
+        self._damage, self._threads = damage, threads
         self._first_size = first.width, first.height
-        self._unfiltered = replace(
-            FrameFormat.of(first, source.aspect), size=self._cropped(self._first_size)
-        )
+        self._unfiltered = cropped_format(source, first, source.aspect)
         first_time = (first.best_effort_timestamp or 0) * source.time_base
-        self.cadence = find_cadence(source, first, settings.fields or "auto")
+        self.cadence = find_cadence(source, first, fields)
         self._fields = FieldHandler(self.cadence, source.rate, first_time)
         self.format, self.rate = self._unfiltered, self._fields.rate
         self.time_base = self._fields.time_base or source.time_base
         self.start = Fraction(0) if window.is_part else first_time - window.origin
-        self.notes: dict[str, str] = {}  # by subject, as each reading meets the same things
         self._decoder: Decoder | None = None
         self._graphs: list[str] = []
-        if settings.filter:
-            self._take_filter(settings.filter)
+        if graph:
+            self._take_filter(graph)
+
+    @property
+    def mean_step(self) -> float:
+        """Seconds from one frame to the next."""
+        return max(self._survey.mean_step, float(1 / self.rate))
 
     @contextmanager
     def read(self) -> Iterator[Iterator[Frame]]:
@@ -59,36 +75,59 @@ class Frames:
         if self._decoder and not self._graphs:  # a user's filter may remember any earlier frame
             self._decoder.skip_to(time + self._window.origin)
 
+    def at(self, seconds: Fraction, most_frames: int | None = None) -> Frame:
+        """The frame that shows so long after the film's start, before any filter of the user's.
+
+        With `most_frames`, an earlier one if it would take more than that many to get there.
+        """
+        source, damage = self._source, Damage(self._source, salvage=True)
+        time = source.start + seconds
+        for lead_in in (0.2, 2, 20, 2 * float(seconds)):  # a seek may land after the key frame
+            window, shown = Window(time, lead_in=lead_in), None
+            with source.film.open() as container:
+                decoder = Decoder(container, source, Survey(source.rate), window, damage)
+                for frame in islice(self._uniform(decoder, damage), most_frames):
+                    is_later = frame.pts * frame.time_base > time + Fraction(1, 1000)
+                    if shown is None and (not is_later or lead_in >= seconds):
+                        shown = frame
+                    if is_later:
+                        break
+                    shown = frame
+            if shown is not None:
+                return shown
+        raise ValueError(f"it has no frame at {float(seconds):.1f} s")
+
+    def samples(self, count: int) -> list[Frame]:
+        """From all over the film, and the same in every run."""
+        step = Fraction(self._source.seconds or count) / count
+        return [self.at(step * (2 * n + 1) / 2, _MOST_SAMPLED_FRAMES) for n in range(count)]
+
     @contextmanager
     def _read_unfiltered(self, window: Window) -> Iterator[Iterator[Frame]]:
-        with opened(self._source.film) as container:
-            self._decoder = decoder = Decoder(container, self._source, self._survey, window)
-            yield _within(window, self._uniform(decoder))
-        if decoder.glitches:
-            self.notes["glitches"] = (
-                f"{decoder.glitches} of its frames are damaged in the recording"
-            )
+        with self._source.film.open() as container:
+            self._decoder = Decoder(container, self._source, self._survey, window, self._damage)
+            yield _within(window, self._uniform(self._decoder, self._damage))
 
-    def _uniform(self, decoder: Decoder) -> Iterator[Frame]:
+    def _uniform(self, decoder: Decoder, damage: Damage) -> Iterator[Frame]:
         """A recording may change its size, format or colour on the way."""
         for _, run in groupby(decoder, _kind):
             first, frames = _peeked(run)
             size = first.width, first.height
             aspect = self._source.aspect if size == self._first_size else _aspect(first)
-            old = replace(FrameFormat.of(first, aspect), size=self._cropped(size))
+            old = cropped_format(self._source, first, aspect)
             first, frames = _peeked(self._fields.whole_frames(_tagged(frames, old)))
-            graphs = self._graphs_to_conform(first, old)
+            graphs = self._graphs_to_conform(first, old, damage)
             yield from Filters(first, *graphs).apply(frames) if graphs else frames
 
-    def _graphs_to_conform(self, frame: Frame, old: FrameFormat) -> list[str]:
+    def _graphs_to_conform(self, frame: Frame, old: FrameFormat, damage: Damage) -> list[str]:
         new, graphs = self._unfiltered, []
         left, _, top, _ = self._source.crop
         if old.size != (frame.width, frame.height):
             graphs.append(f"crop={old.size[0]}:{old.size[1]}:{left}:{top}:exact=1")
         fitted = _fitted(old, new)
         if fitted != new.size:
-            self.notes["shape"] = (
-                f"its picture changes shape to {show_size(old.size)}, which is fitted and padded"
+            damage.notes["shape"] = (
+                f"its picture changes shape to {old.size}, which is fitted and padded"
             )
         colours = [(each.working_matrix, each.range) for each in (old, new)]
         if old.size != new.size or frame.format.name != new.pixel_format or len(set(colours)) > 1:
@@ -97,17 +136,12 @@ class Frames:
             graphs.append(f"pad={new.size[0]}:{new.size[1]}:-1:-1")
         return graphs
 
-    def _cropped(self, size: Size) -> Size:
-        left, right, top, bottom = self._source.crop
-        width, height = size[0] - left - right, size[1] - top - bottom
-        return (width, height) if min(width, height) > 0 else size
-
     def _take_filter(self, graph: str) -> None:
         """Runs the user's graph up to its first frame, to learn what it makes."""
         old = self._unfiltered
         graphs = [f"setfield=prog,setsar={old.aspect}:max=100000", graph]
         # A pipe keeps in memory what is read here, so it is not read as far as a preview's start.
-        window = Window() if isinstance(self._source.film, Pipe) else self._window
+        window = Window() if self._source.is_piped else self._window
         with log.captured() as messages, self._read_unfiltered(window) as frames:
             if (first := next(frames, None)) is None:
                 raise ValueError("it has no frame in the time asked for")
@@ -124,7 +158,8 @@ class Frames:
         self.format = new = FrameFormat.of(frame, _aspect(frame))
         if new.matrix == old.working_matrix:
             self.format = replace(new, matrix=old.matrix)
-        self.time_base, self.start = frame.time_base, (frame.pts or 0) * frame.time_base
+        self.time_base = fraction(frame.time_base)
+        self.start = (frame.pts or 0) * self.time_base
         self._graphs = [*graphs, conversion(new, new)]
 
     def _filtered(self, frames: Iterator[Frame]) -> Iterator[Frame]:
@@ -135,6 +170,21 @@ class Frames:
         for frame in filters.apply(chain([first], frames)):
             frame.pts, frame.duration = frame.pts or 0, frame.duration or period
             yield frame
+
+
+def cropped_format(source: Source, frame: Frame, aspect: Fraction) -> FrameFormat:
+    """Without the border that the container hides."""
+    left, right, top, bottom = source.crop
+    whole, size = (
+        FrameFormat.of(frame, aspect),
+        Size(frame.width - left - right, frame.height - top - bottom),
+    )
+    return replace(whole, size=size) if min(size) > 0 else whole
+
+
+def pipeline_for(source: Source, frames: FrameFormat, upscaler: Upscaler) -> Pipeline:
+    content = Content.LOSSY_MOTION if frames.sampling.chroma == "rgb" else Content.YUV_VIDEO
+    return upscaler.pipeline(frames.size, content, frames.aspect, 2, source.on_its_side)
 
 
 def _rising(frames: Iterator[Frame]) -> Iterator[Frame]:
@@ -171,13 +221,15 @@ def _fitted(old: FrameFormat, new: FrameFormat) -> Size:
     if abs(widening - 1) < 0.03:  # as between 704 and 720 pixels of one broadcast
         return new.size
     if widening > 1:
-        return new_width, max(round(new_height / widening / 2), 1) * 2
-    return max(round(new_width * widening / 2), 1) * 2, new_height
+        return Size(new_width, max(round(new_height / widening / 2), 1) * 2)
+    return Size(max(round(new_width * widening / 2), 1) * 2, new_height)
 
 
 def _within(window: Window, frames: Iterator[Frame]) -> Iterator[Frame]:
     for frame in frames:
         time = frame.pts * frame.time_base
         if not window.is_before(time) and not window.is_after(time):
+            if window.end is not None and frame.duration * frame.time_base > _LONG_FRAME:
+                frame.duration = min(frame.duration, round((window.end - time) / frame.time_base))
             frame.pts -= window.shift(frame.time_base)
             yield frame

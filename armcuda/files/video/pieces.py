@@ -1,7 +1,7 @@
 """A film's finished pieces, kept on disk so that a killed run resumes and several can share it.
 
-The piece N holds the frames of the Nth `SECONDS` of the film, encoded. Its file is named N-M, where
-M is the next piece that has frames, or END. A process claims a piece by locking N.lock.
+The file N.piece holds the encoded frames of the film's Nth stretch of time. It ends with the number
+of the next piece that has frames, or END, and a checksum. A process claims it by locking N.lock.
 """
 
 from __future__ import annotations
@@ -11,44 +11,44 @@ import marshal
 import os
 import secrets
 import shutil
+import struct
 import time
-from collections.abc import Callable, Iterable, Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
+from armcuda import progress
 from armcuda.atomic import locked, publish
-from armcuda.files.video.encoding import Coded
+from armcuda.files.video.encoding import EncodedFrame
 
-SECONDS = 8  # with the frames under way, a kill then loses less than ten
 END = -1
+_ENDING = struct.Struct("<qI")
 
 
 class Pieces:
-    def __init__(self, target: Path, identity: str, check_stop: Callable[[], None]) -> None:
+    def __init__(self, target: Path, identity: str) -> None:
         """`identity` changes with the input, and with any setting that affects the frames."""
         self._stem = f".armcuda-{_digest(os.fsencode(target.name))}"
-        self._target, self._check_stop = target, check_stop
+        self._target = target
         key = _digest(f"{identity} {marshal.version}".encode(errors="surrogateescape"))
         self._folder = target.with_name(f"{self._stem}-{key}.pieces")
         self._claims: dict[int, ExitStack] = {}
+        self._followers: dict[int, int] = {}  # of the pieces known to be whole
         # It tells this folder from one of the same name that a later run has made.
         self._mark = self._folder / f"mark-{secrets.token_hex(6)}"
         with self._alone():
             self._target_before = _stamp(target)
             for outdated in set(target.parent.glob(f"{self._stem}-*.pieces")) - {self._folder}:
-                shutil.rmtree(outdated)
+                shutil.rmtree(outdated, ignore_errors=True)  # Windows keeps what is open
             self._folder.mkdir(0o700, exist_ok=True)
             self._mark.touch()
 
     def claim(self, first: int) -> int:
         """Claims the first piece from `first` on that nobody has made or is making, or END."""
         number = first
-        while number != END:
-            finished = self._finished()
-            while number in finished:
-                number = finished[number]
-            if number == END:
-                break
+        while (number := self._first_unfinished(number)) != END:
             claim = ExitStack()
             try:
                 claim.enter_context(locked(self._folder / f"{number}.lock", wait=False))
@@ -56,7 +56,7 @@ class Pieces:
                 number += 1
                 continue
             self._claims[number] = claim
-            if number not in self._finished():
+            if self._following(number) is None:
                 break
             self.release(number)
         return number
@@ -66,35 +66,39 @@ class Pieces:
         for number in numbers or list(self._claims):
             self._claims.pop(number).close()
 
-    def write(self, number: int, frames: Iterable[Coded]) -> None:
+    def write(self, number: int, frames: Iterable[EncodedFrame]) -> None:
         with (self._folder / f"{number}.partial").open("wb") as file:
             for frame in frames:
                 marshal.dump(tuple(frame), file)
 
     def finish(self, number: int, following: int) -> None:
-        publish(self._folder / f"{number}.partial", self._folder / f"{number}-{following}.piece")
+        partial = self._folder / f"{number}.partial"
+        with partial.open("r+b") as file:
+            checksum = _checksum(file, partial.stat().st_size, following)
+            file.write(_ENDING.pack(following, checksum))
+        publish(partial, self._folder / f"{number}.piece")
+        self._followers[number] = following
         self.release(number)
 
     def await_others(self) -> bool:
         """Waits for the pieces that others are making. False if one is left for us to make."""
-        while True:
-            finished, number = self._finished(), 0
-            while number in finished:
-                number = finished[number]
-            if number == END:
-                return True
+        number = 0
+        while (number := self._first_unfinished(number)) != END:
             with suppress(TimeoutError), locked(self._folder / f"{number}.lock", wait=False):
-                if number not in self._finished():
+                if self._following(number) is None:
                     return False
             self._pause()
+        return True
 
-    def frames(self) -> Iterator[Coded]:
-        finished, number = self._finished(), 0
+    def frames(self) -> Iterator[EncodedFrame]:
+        number = 0
         while number != END:
-            with (self._folder / f"{number}-{finished[number]}.piece").open("rb") as file:
-                while file.peek(1):
-                    yield Coded(*marshal.load(file))
-            number = finished[number]
+            path = self._folder / f"{number}.piece"
+            with path.open("rb") as file:
+                end = path.stat().st_size - _ENDING.size
+                while file.tell() < end:
+                    yield EncodedFrame(*marshal.load(file))
+            number = self._followers[number]
 
     @contextmanager
     def joining(self) -> Iterator[bool]:
@@ -119,17 +123,31 @@ class Pieces:
     def remove_if_unused(self) -> None:
         """After a failure: no piece is finished, and nobody else has come."""
         with suppress(OSError):
-            if not self._finished() and len(self._marks()) == 1:
+            if not any(self._folder.glob("*.piece")) and len(self._marks()) == 1:
                 self.remove()
 
     def _marks(self) -> list[Path]:
         return list(self._folder.glob("mark-*"))
 
-    def _finished(self) -> dict[int, int]:
-        """For each finished piece, the one that follows it."""
-        names = [path.stem.partition("-") for path in self._folder.glob("*.piece")]
-        self._mark.stat()  # raises if another process has removed the pieces meanwhile
-        return {int(number): int(following) for number, _, following in names}
+    def _first_unfinished(self, number: int) -> int:
+        while number != END and (following := self._following(number)) is not None:
+            number = following
+        return number
+
+    def _following(self, number: int) -> int | None:
+        """The piece after this one, or None if this one is missing, cut or corrupt."""
+        if number not in self._followers:
+            self._mark.stat()  # raises if another process has removed the pieces meanwhile
+            with suppress(FileNotFoundError), (self._folder / f"{number}.piece").open("rb") as file:
+                if (size := file.seek(0, os.SEEK_END) - _ENDING.size) >= 0:
+                    file.seek(size)
+                    following, checksum = _ENDING.unpack(file.read())
+                    file.seek(0)
+                    if checksum == _checksum(file, size, following) and (
+                        following == END or following > number
+                    ):
+                        self._followers[number] = following
+        return self._followers.get(number)
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
@@ -143,16 +161,25 @@ class Pieces:
             yield
 
     def _pause(self) -> None:
-        self._check_stop()
+        progress.report(0)
         time.sleep(0.05)
+
+
+def _checksum(file: BinaryIO, size: int, following: int) -> int:
+    """Of the next `size` bytes, and of the number after them."""
+    checksum = following % 2**32
+    for start in range(0, size, 2**24):
+        progress.report(0)
+        checksum = zlib.crc32(file.read(min(size - start, 2**24)), checksum)
+    return checksum
 
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:12]
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def _stamp(path: Path) -> tuple[int, ...] | None:
     with suppress(OSError):
         status = path.stat()
-        return status.st_ino, status.st_ctime_ns
+        return status.st_ino, status.st_mtime_ns, status.st_size
     return None

@@ -9,7 +9,8 @@ from typing import Any
 import av
 import numpy as np
 
-from armcuda.ffmpeg.filtering import chroma_siting
+from armcuda.ffmpeg import Frame
+from armcuda.ffmpeg.compat import chroma_siting
 from armcuda.ffmpeg.formats import (
     BT709,
     FULL,
@@ -20,7 +21,6 @@ from armcuda.ffmpeg.formats import (
     Sampling,
     guessed_matrix,
 )
-from armcuda.files.video.source import Frame
 from armcuda.images.frames.layouts import samples
 from armcuda.images.size import Size
 
@@ -43,7 +43,7 @@ class FrameFormat:
     @staticmethod
     def of(frame: Frame, aspect: Fraction) -> FrameFormat:
         """In a plain pixel format. What has no tag is read as players read it."""
-        sampling, size = Sampling.of(frame.format), (frame.width, frame.height)
+        sampling, size = Sampling.of(frame.format), Size(frame.width, frame.height)
         is_grey = sampling.chroma == "grey"
         is_full = frame.color_range == FULL or (is_grey and frame.color_range != LIMITED)
         has_matrix = frame.colorspace not in (RGB_MATRIX, UNSPECIFIED, RESERVED)

@@ -6,12 +6,14 @@ import re
 from fractions import Fraction
 from typing import Any
 
-from armcuda.files.video.source import Container, Source, Stream, is_cover
+from armcuda.ffmpeg import Container, Stream
+from armcuda.ffmpeg.compat import fraction
+from armcuda.files.video.source import Source, is_cover
 from armcuda.files.video.timeline import Window
 
 # Tags that describe the old encoding.
 _STALE = re.compile(r"(bps|duration|number_of_\w+|_statistics_\w+|encoder|alpha_mode)(-\w+)?", re.I)
-_NOT_COPIED = ("major_brand", "minor_version", "compatible_brands", "encoder", "xmp")
+_NOT_COPIED = ("major_brand", "minor_version", "compatible_brands", "encoder")
 _USUAL_MP4_TAGS = re.compile(
     "title|artist|album|album_artist|composer|comment|copyright|date|genre|creation_time|location"
     "|location-eng|description|synopsis|show|episode_id|network|track|disc|lyrics|grouping",
@@ -37,7 +39,9 @@ def left_behind(container: Container, source: Source) -> list[str]:
         and getattr(stream, "name", None) not in rewritten
     ]
     lost += [what for kind, what in _LOST_SIDE_DATA.items() if kind in source.side_data]
-    lost += ["XMP is"] if "xmp" in container.metadata else []
+    if source.container == "mov":  # other demuxers warn of this option
+        with source.film.open(export_xmp="1", probesize="32") as again:
+            lost += ["XMP is"] * ("xmp" in again.metadata)
     return [f"its {what} not carried over" for what in lost]
 
 
@@ -67,7 +71,7 @@ def needs_free_form_tags(container: Container) -> bool:
 def chapters(container: Container, window: Window) -> list[Any]:
     kept = []
     for chapter in container.chapters():
-        unit = chapter["time_base"] or Fraction(1, 1000)
+        unit = fraction(chapter["time_base"]) or Fraction(1, 1000)
         start, end = window.clip(chapter["start"] * unit, chapter["end"] * unit)
         if end > start or not window.is_part:
             kept.append(chapter | {"start": round(start / unit), "end": round(end / unit)})

@@ -8,65 +8,64 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
+from armcuda import progress
 from armcuda.atomic import naming_a_full_disk
-from armcuda.ffmpeg import log
 from armcuda.files.enlarging import Enlarger
 from armcuda.files.ledger import source_stamp
 from armcuda.files.settings import Settings
-from armcuda.files.video import tags, y4m
+from armcuda.files.video import stripping, tags, y4m
 from armcuda.files.video.choosing import Chooser
-from armcuda.files.video.encoding import Coded
-from armcuda.files.video.frames import Frames
+from armcuda.files.video.damage import Damage, DamageError
+from armcuda.files.video.encoding import EncodedFrame
+from armcuda.files.video.frames import Frames, cropped_format, pipeline_for
 from armcuda.files.video.making import Maker
 from armcuda.files.video.pieces import Pieces
-from armcuda.files.video.source import (
-    DamageError,
-    Pipe,
-    describe,
-    explaining_read_errors,
-    is_cover,
-    opened,
-)
+from armcuda.files.video.source import Film, Pipe, described, is_cover
 from armcuda.files.video.survey import Survey, survey
 from armcuda.files.video.timeline import Window
-from armcuda.files.video.tracks import MUXERS, Track, tracks_of
+from armcuda.files.video.tracks import MUXERS, PLAIN_MOV_TEXT, Track, tracks_of
 from armcuda.files.video.writing import Writer
-from armcuda.models.defaults import Content
 
 
 class VideoTask:
     memory: int | None = None
 
-    def __init__(self, origin: Path | BinaryIO, wanted: str, settings: Settings) -> None:
-        """`origin` is a file, or a stream of Y4M."""
+    def __init__(
+        self, origin: Path | BinaryIO, wanted: str, settings: Settings, streamed: bool = False
+    ) -> None:
+        """`origin` is a file or a stream of Y4M. `streamed` says that the target is a stream."""
         self._settings = settings
         self._pieces: Pieces | None = None
-        film = origin if isinstance(origin, Path) else Pipe(origin)
-        self._stamp = source_stamp(film) if isinstance(film, Path) else None
-        with explaining_read_errors(), ExitStack() as stack:
-            with log.captured() as messages:
-                container = stack.enter_context(opened(film))
-            source, first = describe(film, container)
+        self._stamp = source_stamp(origin) if isinstance(origin, Path) else None
+        film = Film(origin if isinstance(origin, Path) else Pipe(origin), settings.max_pixels)
+        with described(film) as (container, source, first):
             if settings.start and source.seconds and settings.start >= source.seconds:
                 raise ValueError(
                     f"it is over after {source.seconds:.4g} s, before the start asked for"
                 )
-            self._window = window = Window.of(source, settings)
-            found = Survey(source.rate) if isinstance(film, Pipe) else survey(source, window)
+            if not settings.filter:  # too large a result is refused before the file is read
+                pipeline_for(
+                    source, cropped_format(source, first, source.aspect), settings.upscaler
+                )
+            self._window = window = Window.of(source, settings.start, settings.duration)
+            self._damage = damage = Damage(source, settings.salvage)
+            found = Survey(source.rate) if source.is_piped else survey(source, window, damage)
             self._source = source = replace(source, rate=found.rate)
-            self._frames = frames = Frames(source, first, found, window, settings)
-            self.remark: str = frames.cadence.treatment.value
-            self.notes = tags.left_behind(container, source)
-            if found.key_frames and not found.starts_at_key_frame and not window.is_part:
-                self.notes.append("it starts between key frames, so its first frames may be lost")
-            self._glitches = found.glitches
-            is_rgb = frames.format.sampling.chroma == "rgb"
-            content = Content.LOSSY_MOTION if is_rgb else Content.YUV_VIDEO
-            self.pipeline = settings.upscaler.pipeline(
-                frames.format.size, content, frames.format.aspect, 2, source.on_its_side
+            self._frames = frames = Frames(
+                source,
+                first,
+                found,
+                window,
+                damage,
+                settings.fields,
+                settings.filter,
+                settings.threads,
             )
-            copied = self._kept(tracks_of(container, source.index, log.text(messages)), wanted)
-            chooser = Chooser(source, frames, self.pipeline.sizing.result, settings)
+            self.remark: str = frames.cadence.treatment.value
+            self.notes = [] if settings.strip else tags.left_behind(container, source)
+            self.pipeline = pipeline_for(source, frames.format, settings.upscaler)
+            copied = self._kept(tracks_of(container, source), wanted, streamed)
+            chooser = Chooser(source, frames, self.pipeline.sizing.result, settings, streamed)
             self._encoding = chooser.choose(wanted, copied)
             self._copied = {track.stream.index: track.codec for track in copied}
             self.notes += [*self._notes_on(copied, wanted), *chooser.notes]
@@ -82,7 +81,7 @@ class VideoTask:
         Yields whether this process is to `run`, and removes the pieces once that has succeeded.
         `key` stands for the model and the settings.
         """
-        film = self._source.film
+        film = self._source.film.origin
         if isinstance(film, Pipe):  # it cannot be read again
             yield True
             return
@@ -91,7 +90,7 @@ class VideoTask:
             maker.enlarge_first_frame()
         # Pieces can be joined only if their encoders wrote the same header.
         identity = f"{key} {self._stamp} {self._encoding.header.hex()}"
-        self._pieces = pieces = Pieces(target, identity, enlarger.check_stop)
+        self._pieces = pieces = Pieces(target, identity)
         try:
             with naming_a_full_disk(target):
                 self._complete(pieces, maker, film)
@@ -117,9 +116,8 @@ class VideoTask:
                 raise
 
     def run(self, target: Path | BinaryIO, enlarger: Enlarger) -> None:
-        """A stream as `target` takes Y4M."""
-        encoding, glitches = self._encoding, self._glitches
-        with closing(self._coded(enlarger)) as frames, ExitStack() as stack:
+        encoding, damage = self._encoding, self._damage
+        with closing(self._encoded(enlarger)) as frames, ExitStack() as stack:
             if encoding.container == "y4m":
                 file = (
                     stack.enter_context(target.open("wb")) if isinstance(target, Path) else target
@@ -127,30 +125,31 @@ class VideoTask:
                 if repeats := y4m.write(file, frames, encoding):
                     self.notes.append(f"Y4M has one rate, so {repeats} frames are repeats")
             else:
-                assert isinstance(target, Path)
-                writer = Writer(self._source, self._window, encoding, self._copied)
-                writer.write(target, frames)
-                glitches += writer.glitches
-        if glitches and "glitches" not in self._frames.notes:
-            self.notes.append("some of its packets are damaged or lost in the recording")
-        self.notes += self._frames.notes.values()
+                source, window, strip = self._source, self._window, self._settings.strip
+                Writer(source, window, encoding, self._copied, damage, strip).write(target, frames)
+        self.notes += dict.fromkeys(damage.notes.values())
 
-    def _coded(self, enlarger: Enlarger) -> Generator[Coded, None, None]:
-        film = self._source.film
+    def _encoded(self, enlarger: Enlarger) -> Generator[EncodedFrame, None, None]:
+        film = self._source.film.origin
         if isinstance(film, Pipe):
             film.stop_keeping()
         for frame in self._pieces.frames() if self._pieces else self._maker(enlarger).whole():
-            enlarger.check_stop()
+            progress.report(0)
             yield frame
 
     def _maker(self, enlarger: Enlarger) -> Maker:
         has_deadline = self._settings.deadline_ms is not None
         return Maker(self._frames, self.pipeline, self._encoding, enlarger, has_deadline)
 
-    def _kept(self, tracks: list[Track], container: str) -> list[Track]:
+    def _kept(self, tracks: list[Track], container: str, streamed: bool) -> list[Track]:
         if container == "y4m":
             self.notes += ["Y4M holds frames only: its other tracks are left out"] * bool(tracks)
             return []
+        if self._settings.strip:
+            tracks = stripping.kept_tracks(tracks, self._source, self.notes)
+        for track in tracks:
+            if streamed and track.codec == "mov_text":  # a pipe has no other format to turn to
+                track.codec = PLAIN_MOV_TEXT
         if not self._settings.drop_tracks or container not in MUXERS:
             return tracks
         obstacles = [track.obstacle(container) for track in tracks]
@@ -164,5 +163,7 @@ class VideoTask:
         for track in copied:
             if track.stream.type == "video" and not is_cover(track.stream):
                 yield f"its video track {track.stream.index} is copied at its own size"
+            elif track.codec == PLAIN_MOV_TEXT:
+                yield f"its subtitle track {track.stream.index} becomes plain text"
             elif track.is_decoded_for(container) and not track.codec.startswith("pcm_"):
                 yield f"its {track.codec} sound cannot be copied, and becomes PCM without loss"

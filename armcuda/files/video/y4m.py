@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import BinaryIO
 
+from armcuda import progress
 from armcuda.ffmpeg.formats import FULL
-from armcuda.files.video.encoding import Coded, Encoding
+from armcuda.files.video.encoding import EncodedFrame, Encoding
 from armcuda.files.video.pixels import FrameFormat
 
 
-def write(file: BinaryIO, frames: Iterable[Coded], encoding: Encoding) -> int:
+def write(file: BinaryIO, frames: Iterable[EncodedFrame], encoding: Encoding) -> int:
     """Y4M has no timestamps, so a frame is repeated to fill a gap. Returns how often."""
     stored, rate = encoding.format, encoding.rate
     header = (
@@ -19,18 +20,25 @@ def write(file: BinaryIO, frames: Iterable[Coded], encoding: Encoding) -> int:
         f" XCOLORRANGE={'FULL' if stored.range == FULL else 'LIMITED'}\n"
     )
     file.write(header.encode())
-    written = repeats = first_pts = 0
-    last: Coded | None = None
+    written, repeats, last = 0, 0, None
+
+    def repeat_until(time: int, frame: EncodedFrame) -> None:
+        nonlocal written, repeats
+        while (time - start) * encoding.time_base * rate - written > 0.9:
+            progress.report(0)
+            file.writelines([b"FRAME\n", frame.data])
+            written, repeats = written + 1, repeats + 1
+
     for frame in frames:
         if last is None:
-            first_pts = frame.pts
+            start = frame.pts
         else:
-            while (frame.pts - first_pts) * encoding.time_base * rate - written > 0.9:
-                file.writelines([b"FRAME\n", last.data])
-                written, repeats = written + 1, repeats + 1
+            repeat_until(frame.pts, last)
         file.writelines([b"FRAME\n", frame.data])
         file.flush()
         written, last = written + 1, frame
+    if last is not None:
+        repeat_until(last.pts + last.duration, last)
     return repeats
 
 

@@ -10,7 +10,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.ffmpeg.filtering import chroma_siting
+from armcuda.ffmpeg.compat import chroma_siting
 from armcuda.ffmpeg.formats import Sampling
 from armcuda.images.frames.planes import Axis, Plane
 
