@@ -57,6 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return SIGNALLED + (stop.args[0] if isinstance(stop, Stopped) else signal.SIGINT)
         finally:
             sys.stdout.flush()
+            sys.stderr.flush()
 
 
 def _run(words: list[str]) -> int:

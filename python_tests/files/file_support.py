@@ -7,9 +7,14 @@ import sys
 import zlib
 
 import numpy as np
+import pytest
 from PIL import Image, ImageCms, ImageOps
 
 from armcuda.cli.main import main
+
+unix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs Unix's files or signals")
+windows_only = pytest.mark.skipif(sys.platform != "win32", reason="about Windows's files")
+bytes_in_names = pytest.mark.skipif(sys.platform != "linux", reason="other systems' names are text")
 
 
 def smooth_picture(height=24, width=36, channels=3, seed=0):
@@ -48,7 +53,9 @@ def all_names(folder):
 
 def visible_files(folder):
     found = [path for path in folder.rglob("*") if path.is_file()]
-    return sorted(str(p.relative_to(folder)) for p in found if p.name != ".armcuda-done.jsonl")
+    return sorted(
+        p.relative_to(folder).as_posix() for p in found if p.name != ".armcuda-done.jsonl"
+    )
 
 
 def as_viewed(image):

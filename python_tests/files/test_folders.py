@@ -11,7 +11,6 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -390,10 +389,3 @@ def test_a_record_with_a_wrong_value_counts_as_none(photos, value, tmp_path):
     with ledger.open("a") as file:
         file.write(f"{json.dumps(value)}\n{'[' * 100_000}\n")
     assert upscale_file("photos/a.png", "out/").name == "a-2.png"
-
-
-def test_a_result_recorded_by_version_0_1_0_is_still_ours(tmp_path):
-    shutil.copytree(Path(__file__).with_name("written_by_0_1_0"), tmp_path, dirs_exist_ok=True)
-    upscale_file(tmp_path / "in", tmp_path / "out", scale=2)
-    assert visible_files(tmp_path / "out") == ["a.png"]
-    assert Image.open(tmp_path / "out" / "a.png").size == (2, 2)

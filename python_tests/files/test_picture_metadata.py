@@ -1,10 +1,14 @@
+import hashlib
+import re
 import struct
 
 import cv2
 import numpy as np
 import pytest
+import pyvips
 import tifffile
 from file_support import add_png_chunks, as_viewed, difference_in_view, save_picture, smooth_picture
+from heif_support import save_heif
 from PIL import ExifTags, Image, IptcImagePlugin, PngImagePlugin
 from support import shared
 
@@ -223,3 +227,56 @@ def test_text_in_any_script_survives_the_way_through_a_tiff(tmp_path):
     result = upscale_file(upscale_file(tmp_path / "a.tif", format="png"), format="tiff")
     with tifffile.TiffFile(result) as tiff:
         assert tiff.pages[0].tags["Artist"].value == "Zoë 雪"
+
+
+@pytest.mark.parametrize("where", ["tag", "thumbnail"])
+def test_of_exif_too_large_for_jpeg_only_the_largest_parts_go(where, tmp_path):
+    exif = Image.Exif()
+    exif.load(camera_exif())
+    if where == "tag":
+        exif.get_ifd(ExifTags.IFD.Exif).update(
+            {TAG.MakerNote: bytes(70_000), TAG.UserComment: b"x" * 9000}
+        )
+    block = exif.tobytes()[6:] + bytes(70_000 * (where == "thumbnail"))
+    source = add_png_chunks(save_picture(tmp_path / "in.png"), (b"eXIf", block))
+    with pytest.warns(UserWarning, match="largest parts of its EXIF"):
+        kept = Image.open(upscale_file(source, format="jpeg")).getexif()
+    camera = kept.get_ifd(ExifTags.IFD.Exif)
+    assert (kept[TAG.Make], camera[TAG.DateTimeOriginal]) == ("Acme", "2020:01:02 03:04:05")
+    assert kept.get_ifd(ExifTags.IFD.GPSInfo)[2] == (51, 30, 7.5)
+    assert (TAG.UserComment in camera, camera[TAG.ExifImageWidth]) == (where == "tag", 144)
+
+
+def test_xmp_too_large_for_one_segment_becomes_extended_xmp(tmp_path):
+    packet = RDF.format(">" + "0123456789" * 14_000).encode()
+    result = Image.open(upscale_file(save_picture(tmp_path / "a.webp", xmp=packet), format="jpeg"))
+    name = hashlib.md5(packet).hexdigest().upper().encode()
+    parts = [data[35:] for _, data in result.applist if b"/xmp/extension/" in data[:35]]
+    assert b'HasExtendedXMP="%s"' % name in result.info["xmp"]
+    assert [struct.unpack_from(">32sI", part) for part in parts] == [(name, len(packet))] * 3
+    assert b"".join(part[40:] for part in parts) == packet
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("written", [*WITH_EXIF, "gif", "bmp"])
+@pytest.mark.parametrize("read", ["jpg", "png"])
+def test_strip_keeps_only_the_look(read, written, tmp_path):
+    text, profile = PngImagePlugin.PngInfo(), bytes(pyvips.Operation.call("profile_load", "p3"))
+    text.add_text("Author", "Acme")
+    text.add(b"prIv", b"Acme")
+    source = save_picture(
+        tmp_path / f"in.{read}",
+        **{"exif": camera_exif(6), "xmp": XMP.encode(), "comment": "Acme", "pnginfo": text},
+        icc_profile=profile,
+    )
+    result = upscale_file(source, tmp_path / f"out.{written}", strip=True, branch=0)
+    assert not re.search(b"Acme|xmpmeta|2020:01|Exif", result.read_bytes())
+    assert not Image.open(result).getexif().get_ifd(ExifTags.IFD.GPSInfo)
+    assert difference_in_view(source, result) < 5
+
+
+def test_strip_keeps_the_shape_of_pixels_and_adds_nothing_to_a_deep_avif(tmp_path):
+    result = upscale_file(save_picture(tmp_path / "fax.png", dpi=(200, 100)), strip=True)
+    assert Image.open(result).info == {"aspect": (2, 1)}
+    source = save_heif(tmp_path / "a.avif", smooth_picture(64, 64), 10, exif=camera_exif())
+    assert b"Exif" not in upscale_file(source, strip=True, scale=2).read_bytes()

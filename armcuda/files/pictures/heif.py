@@ -47,7 +47,7 @@ def read(data: bytes) -> Picture:
     info, bits, is_av1 = file.info, file.info["bit_depth"], b"avif" in brands or b"avis" in brands
     colours, stated = 3 if "RGB" in file.mode else 1, info.get("nclx_profile", {})
     colour = _Colour(*(stated.get(name, _UNSPECIFIED) for name in _Colour._fields))
-    is_plain = not is_av1 and bits == 8 and colours == 3 and info.get("icc_profile")
+    is_plain = not is_av1 and bits == 8 and "chroma" in info and info.get("icc_profile")
     if colour.transfer_characteristics == _UNSPECIFIED and not is_plain:
         coded = _coded_colour(data)
         colour = coded._replace(full_range_flag=stated.get("full_range_flag", coded[3]))
@@ -63,7 +63,12 @@ def read(data: bytes) -> Picture:
             raster = vips.decode("heif", data, page=file.primary_index, unlimited=True)
         else:
             raster = np.atleast_3d(np.asarray(file))
-        raster = _widened(raster, page, bool(colour.full_range_flag))
+        raster = raster[:, :, [0, -1][: 1 + page.alpha]] if colours == 1 else raster.copy()
+        raster = raster | raster >> bits if bits > 8 else raster  # libheif only shifts samples
+        if "chroma" not in info and not colour.full_range_flag:  # libheif leaves grey limited
+            full = np.iinfo(raster.dtype).max
+            levels = (raster[:, :, :colours] * np.float32(256 / (full + 1)) - 16) / 219
+            raster[:, :, :colours] = levels.clip(0, 1) * full + 0.5
         # libheif ignores the range of alpha, and the turn of one that lacks its own box for it.
         if shown is not None and np.abs(raster[:, :, -1] / 257 - shown[:, :, -1]).max() > 2:
             raster[:, :, -1] = shown[:, :, -1] * np.uint16(257)
@@ -83,20 +88,11 @@ def _from_libavif(data: bytes, page: Page) -> Raster | None:
         return None
     turned = replace(page, orientation=exif.orientation(exif.parse(_exif_of(image.info))))
     if image.size != turned.upright_size:
+        if page.alpha:  # libheif would squeeze the whole alpha into the crop
+            raise NotRead("it is an AVIF with both a crop and alpha, which is not read: save a PNG")
         return None
     mode = ("L" if page.colours == 1 else "RGB") + "A" * page.alpha
     return turned.upright(pillow.to_raster(image.convert(mode)))
-
-
-def _widened(raster: Raster, page: Page, full_range: bool) -> Raster:
-    """libheif only shifts deep samples, and leaves grey in the range in which it is coded."""
-    raster = raster[:, :, [0, -1][: 1 + page.alpha]] if page.colours == 1 else raster
-    widened = raster | raster >> page.bits if page.bits > 8 else raster
-    if page.colours == 1 and not full_range:
-        full = np.iinfo(raster.dtype).max
-        levels = (raster[:, :, 0] * np.float32(256 / (full + 1)) - 16) / 219
-        widened[:, :, 0] = levels.clip(0, 1) * full + 0.5
-    return widened
 
 
 def _read_animation(data: bytes, image: AvifImageFile) -> Picture:

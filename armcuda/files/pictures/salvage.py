@@ -46,10 +46,11 @@ def _remains(
         if len(pages).bit_count() < 2 or page.size != pages[-1].size:  # not for every frame
             check([*pages, page])
 
-    for image, page, raster in _decoded(data, kind, admit):
+    for image, page, _ in _decoded(data, kind, admit):
         pages.append(page)
         delays.append(Fraction(round(image.info.get("duration", 0)), 1000))
-        blank = (raster[:, :, :3] == (_JPEG_BLANK if kind == "jpeg" else 0)).all((1, 2)).sum()
+        unset = pillow.to_raster(image) == (_JPEG_BLANK if kind == "jpeg" else 0)
+        blank = unset.all((1, 2)).sum()
         loop = image.info.get("loop")  # a GIF counts repeats, and an APNG counts plays
         plays = 1 if loop is None else loop + (kind == "gif" and loop > 0)
     if not pages or (len(pages) == 1 and blank == pages[0].size.height):
