@@ -26,7 +26,7 @@ class ModelSet:
     ) -> None:
         if source == NEAREST and strength != 1:
             raise ValueError("nearest has no network to weaken: leave strength out")
-        self._placement, self._rule, self._strength = placement, rule, strength
+        self._rule, self._strength = rule, strength
         self._scales: dict[str, Sequence[int]] = {
             name: tuple(scales) for name, scales in shipped_models().items()
         }
@@ -34,10 +34,11 @@ class ModelSet:
         self._runners: dict[tuple[str, int], Runner] = {}
         self.chosen: str | None = None  # the name of the user's model
         self.source = source  # what makes this set again, with no need of a file
-        if isinstance(source, str) and source in self._scales:
-            self.chosen = source
-        elif source is not None:
-            self.source = model = open_model(source)
+        if source is None or (isinstance(source, str) and source in self._scales):
+            self.chosen, self.placement = source, placement.for_model(None)
+        else:
+            self.source = model = open_model(source, backend=placement.backend)
+            self.placement = placement.for_model(model)
             is_named = isinstance(source, str | os.PathLike)
             self.chosen = name = os.fspath(source) if is_named else model.architecture
             self._scales = {name: (model.scale,)}
@@ -83,4 +84,4 @@ class ModelSet:
 
     def _new_runner(self, name: str, model: AnyModel) -> Runner:
         most_branches = DEFAULT_BRANCHES if self.chosen is None else 0
-        return Runner(name, model, self._placement, self._rule, self._strength, most_branches)
+        return Runner(name, model, self.placement, self._rule, self._strength, most_branches)

@@ -15,7 +15,7 @@ import numpy as np
 
 from armcuda import progress
 from armcuda.engines.engine import patch_grid
-from armcuda.engines.placement import Placement, bring_back
+from armcuda.engines.placement import Placement, as_array, bring_back
 from armcuda.images import views
 from armcuda.images.adapters import Adapter, AnyImage, adapter_for
 from armcuda.images.copying import check_values, repeat_pixels
@@ -106,7 +106,7 @@ class Pipeline:
         branches = (plan or self.plan(pixels, dial)).branches.astype(np.uint8)
         source = views.image_at(self.placement.place(pixels), 0, self.bgr)
         routings = self._routings(dial, branches)
-        return _as_array(self._run_tile(source, box, routings, _may_be_grey(source)))
+        return as_array(self._run_tile(source, box, routings, _may_be_grey(source)).pixels)
 
     def bands(self, pixels: Pixels, dial: Dial) -> Iterator[Pixels]:
         """An `(H, W, C)` array's result from top to bottom, so that it is never held whole."""
@@ -114,7 +114,8 @@ class Pipeline:
         if len(boxes := self._band_boxes(source)) == 1:
             yield self(pixels, dial)
         else:
-            yield from map(_as_array, self._run_bands(source, boxes, self._routings(dial)))
+            for band in self._run_bands(source, boxes, self._routings(dial)):
+                yield as_array(band.pixels)
 
     def estimate_ms(self) -> tuple[float, float]:
         """The time of interpolation, and what the widest branch adds, from small timed samples."""
@@ -264,10 +265,6 @@ class Pipeline:
         threads = self.placement.thread_count
         resize(large, target, wrap=False, threads=threads, rows=rows, columns=columns)
         return target
-
-
-def _as_array(image: Image) -> Pixels:
-    return np.ascontiguousarray(views.to_host(image.pixels))
 
 
 def _checked_views(placed: Pixels, bgr: bool, check: bool) -> list[Image]:

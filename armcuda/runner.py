@@ -56,7 +56,11 @@ class Runner:
         self.engines: dict[str, Engine] = {}
 
     def describe(self) -> str:
-        return f"{self.name} x{self.model.scale}"
+        model, runtime = self.model, self.placement.runtime()
+        if runtime == "native":
+            return f"{self.name} x{model.scale}"
+        network = "" if model.architecture == self.name else f"{model.architecture} "
+        return f"{self.name} x{model.scale} ({network}on {model.runtime_name(runtime)})"
 
     def engine(self, image: Image) -> Engine:
         device = device_of(image.pixels)

@@ -46,7 +46,7 @@ class Stream:
         self._follow(frame)
         pipeline, controller, history = self._pipeline, self._controller, self._history
         # The torch backend works on whole images, and gradients could not pass an earlier result.
-        reuse = self._reuses and pipeline.placement.backend != "torch"
+        reuse = self._reuses and not pipeline.placement.is_reference
         if controller is None:
             return pipeline(frame, self._dial, out, check, history=history, reuse=reuse)
         dial, reuse = Dial(budget=controller.budget), reuse and controller.has_settled

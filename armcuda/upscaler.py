@@ -45,10 +45,9 @@ class Upscaler:
         self._options = values = checked(options, UPSCALER_OPTIONS, "Upscaler")
         target = Target.parse(scale, values["size"])
         device = None if values["device"] is None else str(values["device"])
-        self.placement = Placement(
-            values["backend"], device, values["threads"], values["precision"]
-        )
-        self.models = ModelSet(model, self.placement, values["rule"], float(values["strength"]))
+        asked = Placement(values["backend"], device, values["threads"], values["precision"])
+        self.models = ModelSet(model, asked, values["rule"], float(values["strength"]))
+        self.placement = self.models.placement
         self.target = self.models.with_default_scale(target)
         self.runners = self.models.runners_for(self.target)
 
@@ -194,7 +193,11 @@ def upscale(
 ) -> AnyImage:
     """Enlarges an array, a tensor, a PIL image or a video frame. `Upscaler` has the keywords."""
     size, source = options.pop("size", None), _hashable(model)
-    upscaler = _kept_upscaler(_file_version(source), source, **options)
+    # A module may be in training, so its weights are taken anew for each call.
+    is_module = not isinstance(source, str | Path | AnyModel | None)
+    upscaler = (_kept_upscaler.__wrapped__ if is_module else _kept_upscaler)(
+        _file_version(source), source, **options
+    )
     return upscaler.pipeline_for(image, scale, size)(image, Dial(eta, budget, branch), out, check)
 
 

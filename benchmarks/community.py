@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from armcuda.models.catalogue import open_model
-from armcuda.models.importing.context import imported_context
+from armcuda.models.importing.recognising import imported_context
 from armcuda.models.model import Model
 from armcuda.networks.backbones import span
 from armcuda.networks.builder import Builder, Value, build_graph

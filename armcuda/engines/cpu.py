@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from armcuda import _cpu
 from armcuda.engines.engine import UNCHANGED, Route, branch_of_patch
-from armcuda.engines.probe import PROBE_SIDE, probe_picture
 from armcuda.images.views import Image, sample_type, spread
 from armcuda.models.model import Model
+from armcuda.models.probe import PROBE_SIDE, probe_picture
 from armcuda.native import finish, instruction_set, thread_count
 from armcuda.networks.program import Program
 

@@ -1,19 +1,19 @@
-"""The fixed picture on which one engine's result is checked against another's."""
+"""The check of a device's result against the CPU's, before a model is trusted there."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-PROBE_SIDE = 32
+# A sound engine in fp16 reaches about 60 dB. Leaving out the network altogether gives about 30.
+LEAST_PSNR = 48
 
 
-def probe_picture() -> NDArray[np.uint8]:
-    """Colour ramps, a bright disc, a dark line, and a corner of texture."""
-    y, x = np.indices((PROBE_SIDE, PROBE_SIDE))
-    picture = np.stack([40 + 5 * x, 200 - 4 * y, 60 + 2 * (x + y)], 2).astype(np.float64)
-    picture[np.hypot(y - 10, x - 11) < 7] = (240, 225, 180)
-    picture[np.abs(x + 0.4 * y - 27) < 0.8] = 15
-    texture = 35 * np.sin(0.9 * x + 0.05 * y * y) + (x * 37 + y * y * 11) % 17 - 8
-    picture += (texture * (y >= 20))[:, :, None]
-    return picture.clip(0, 255).astype(np.uint8)
+def disagreement(result: NDArray[Any], expected: NDArray[Any]) -> str | None:
+    """What is wrong with a result, if anything. White is 1."""
+    error = np.mean(np.square(result.clip(0, 1) - expected.clip(0, 1)))
+    if error <= 10 ** (-LEAST_PSNR / 10):
+        return None
+    return "holds NaN" if np.isnan(error) else f"agrees to only {-10 * np.log10(error):.0f} dB"

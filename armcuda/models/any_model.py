@@ -15,6 +15,8 @@ from armcuda.models.tables import Tables
 KIND = "model"
 UNCALIBRATED_PATCH = 32
 INTERPOLATION_REACH = 2
+# By the extra that installs each.
+GUEST_NAMES = {"torch": "torch", "spandrel": "spandrel", "onnx": "ONNX Runtime", "ncnn": "ncnn"}
 
 
 class LayerCost(NamedTuple):
@@ -85,6 +87,10 @@ class AnyModel(ABC):
     def _stored(self) -> tuple[Tensors, dict[str, Any]]:
         """The network's own tensors and description in a model file."""
 
+    def runtime_name(self, chosen: str) -> str:
+        """To print, for the backend that was chosen."""
+        return GUEST_NAMES.get(chosen, "armcuda's own kernels")
+
     @property
     def branches(self) -> int:
         """Branch 0 is interpolation."""
@@ -115,6 +121,10 @@ class AnyModel(ABC):
     def save(self, path: str | Path) -> None:
         tensors, description = self._contents()
         write_container(path, KIND, tensors, description | {"training": self.training})
+
+    def _check_tables(self) -> None:
+        if self.tables and len(self.tables.quality[self.tables.default_rule]) != self.branches:
+            raise ValueError(f"its tables need a row for each of {self.branches} branches")
 
     def _contents(self) -> tuple[Tensors, dict[str, Any]]:
         tensors, description = self._stored()

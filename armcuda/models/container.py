@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,11 +54,25 @@ def read_container(path: str | Path, kind: str) -> tuple[Tensors, dict[str, Any]
     if header.get("kind") != kind:
         raise ValueError(f"{path} is an armcuda {header.get('kind')}, not a {kind}")
     if version == 1:
-        try:
+        with damage_named(path, kind):
             header["graph"] = migrated_graph(header["graph"]).to_dict()
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            raise ValueError(f"{path} is a damaged {kind}: bad description ({error!r})") from error
     return tensors, header
+
+
+def with_prefix(tensors: Tensors, prefix: str) -> Tensors:
+    """Those whose names have it, under the rest of their names."""
+    return {name[len(prefix) :]: each for name, each in tensors.items() if name.startswith(prefix)}
+
+
+@contextmanager
+def damage_named(path: str | Path, kind: str = "model") -> Iterator[None]:
+    """For the code that turns a description into objects."""
+    try:
+        yield
+    except (LookupError, TypeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"{path} is a damaged {kind}: bad description ({error!r})") from error
+    except ValueError as error:
+        raise ValueError(f"{path} is a damaged {kind}: {error}") from error
 
 
 def _checksum(tensors: Tensors, header: dict[str, Any] | None) -> int:

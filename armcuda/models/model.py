@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from armcuda.models.any_model import INTERPOLATION_REACH, KIND, AnyModel, LayerCost
 from armcuda.models.any_model import UNCALIBRATED_PATCH as UNCALIBRATED_PATCH
-from armcuda.models.container import Tensors, read_container
+from armcuda.models.container import Tensors, damage_named, read_container, with_prefix
 from armcuda.models.tables import Tables
 from armcuda.networks.costs import (
     halos,
@@ -54,11 +54,7 @@ class Model(AnyModel):
                 raise ValueError(f"its tensor {name} is not finite")
         if type(self.context) is not int or not 0 <= self.context <= MAX_CONTEXT:
             raise ValueError(f"its context must be 0 to {MAX_CONTEXT} pixels, not {self.context!r}")
-        if (
-            self.tables
-            and len(self.tables.quality[self.tables.default_rule]) != self.graph.branches
-        ):
-            raise ValueError(f"its tables need a row for each of {self.graph.branches} branches")
+        self._check_tables()
         if self.peaks is not None and not (
             self.peaks.ndim == 3
             and self.peaks.shape[:2] == (len(self.graph.widths), len(self.graph.layers))
@@ -131,22 +127,18 @@ class Model(AnyModel):
     @staticmethod
     def load(path: str | Path) -> Model:
         tensors, description = read_container(path, KIND)
-        weights = {
-            name.removeprefix("weights/"): array
-            for name, array in tensors.items()
-            if name.startswith("weights/")
-        }
-        try:
-            routing = description["routing"]
-            return Model(
-                Graph.from_dict(description["graph"]),
-                weights,
-                description["context"],
-                None if routing is None else Tables.from_stored(tensors, routing),
-                dict(description["training"]),
-                tensors.get("peaks"),
-            )
-        except (KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"{path} is a damaged model: bad description ({error!r})") from error
-        except ValueError as error:
-            raise ValueError(f"{path} is a damaged model: {error}") from error
+        if "guest" in description:
+            raise ValueError(f"{path} holds a guest network, which has no graph")
+        with damage_named(path):
+            return Model.from_stored(tensors, description)
+
+    @staticmethod
+    def from_stored(tensors: Tensors, description: dict[str, Any]) -> Model:
+        return Model(
+            Graph.from_dict(description["graph"]),
+            with_prefix(tensors, "weights/"),
+            description["context"],
+            Tables.from_stored(tensors, description["routing"]),
+            dict(description["training"]),
+            tensors.get("peaks"),
+        )

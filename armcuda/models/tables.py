@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-OPERATORS = ("laplacian", "sobel", "prewitt", "seamless")
+from armcuda.images.scores import OPERATORS as OPERATORS
+
 RULES = ("mse", "psnr")  # the first that a model has is its default
 PATCHES = tuple(range(8, 65, 8))
 MAX_BINS = 256
@@ -55,7 +56,11 @@ class Tables:
         return tensors, fields | {"default_eta": etas}
 
     @staticmethod
-    def from_stored(tensors: dict[str, NDArray[Any]], fields: dict[str, Any]) -> Tables:
+    def from_stored(
+        tensors: dict[str, NDArray[Any]], fields: dict[str, Any] | None
+    ) -> Tables | None:
+        if fields is None:
+            return None
         etas = fields["default_eta"]
         return Tables(
             fields["operator"],

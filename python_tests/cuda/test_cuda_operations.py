@@ -11,8 +11,8 @@ from random_graphs import random_operations
 from support import largest_difference, patchy_image, psnr, random_model
 
 from armcuda.engines.engine import UNCHANGED, ByPatch, OneBranch
-from armcuda.engines.probe import probe_picture
 from armcuda.models.catalogue import open_model
+from armcuda.models.probe import probe_picture
 from armcuda.networks.builder import build_graph
 
 TOLERANCE = 3e-3  # of the range of pixels: fp16 rounds each value to 1 part in 2,000

@@ -242,10 +242,10 @@ def test_a_bad_keyword_is_refused(upscaler, dial, error, cause):
         ({"model": "nearest", "strength": 0.5}, "no network"),
         ({"precision": "fp8"}, "precision"),
         ({"rule": "ssim"}, "rule"),
-        ({"backend": "onnx"}, "backend"),
+        ({"backend": "jax"}, "backend"),
         ({"channels": "yuv"}, "channels"),
         ({"threads": 0}, "threads"),
-        ({"device": "mps"}, 'backend="torch"'),
+        ({"device": "mps", "backend": "native"}, "takes cpu, cuda, not mps"),
     ],
 )
 def test_a_bad_option_is_refused(options, cause):

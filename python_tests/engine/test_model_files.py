@@ -110,5 +110,5 @@ def test_a_wrong_description_names_its_fault(saved, change, cause):
 
 def test_another_programs_safetensors_is_refused(saved):
     safetensors.numpy.save_file({"weight": np.ones(3)}, saved)
-    with pytest.raises(ValueError, match="not an armcuda model"):
-        Upscaler(saved)
+    with pytest.raises(ValueError, match="an architecture other than"):
+        Upscaler(saved, backend="native")

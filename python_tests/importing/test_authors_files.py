@@ -33,14 +33,14 @@ def test_nothing_but_tensors_is_unpickled(tmp_path, suffix):
     save_as_the_authors_do(random_model("fsrcnn"), tmp_path / "net.pth")
     torch.save({"hmap": LeavesAMark(tmp_path / "mark")}, tmp_path / f"net{suffix}")
     with pytest.raises(ValueError, match="never unpickled"):
-        Upscaler(tmp_path / "net.pth")
+        Upscaler(tmp_path / "net.pth", backend="native")
     assert not (tmp_path / "mark").exists()
 
 
 def test_an_unknown_state_dict_is_refused(tmp_path):
     torch.save({"weight": torch.ones(3)}, tmp_path / "net.pth")
-    with pytest.raises(ValueError, match="Compact, SPAN, ESRGAN, and the ARM authors'"):
-        Upscaler(tmp_path / "net.pth")
+    with pytest.raises(ValueError, match="Compact, SPAN, ESRGAN and the ARM authors'"):
+        Upscaler(tmp_path / "net.pth", backend="native")
 
 
 def convolver(weights):
@@ -62,7 +62,7 @@ def test_srresnet_is_recognised_and_runs_without_its_tables(tmp_path):
         x = F.leaky_relu(F.pixel_shuffle(conv(x, name), 2), 0.1)
     x = conv(F.leaky_relu(conv(x, "HRconv"), 0.1), "conv_last")
     expected = (x + F.interpolate(image, scale_factor=4, mode="bilinear")).clamp(0, 1)
-    upscaler = Upscaler(tmp_path / "net.pth")
+    upscaler = Upscaler(tmp_path / "net.pth", backend="native")
     torch.testing.assert_close(upscaler(image, branch=-1), expected, atol=1e-4, rtol=0)
     with pytest.raises(ValueError, match=r"put its \.state"):
         upscaler(image, eta=1)

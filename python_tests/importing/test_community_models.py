@@ -35,15 +35,3 @@ def test_it_agrees_and_enlarges(name):
     assert psnr(result, expected) >= 60 and np.abs(result - expected).max() <= 2
     scale = len(result) // len(picture)
     assert psnr(result.reshape(67, scale, 301, scale, 3).mean((1, 3)), picture) > 28
-
-
-@pytest.mark.parametrize(
-    ("name", "complaint"),
-    [
-        ("team34_craft.pth", "nor of a family that armcuda knows: Compact, SPAN, ESRGAN"),
-        ("waifu2x_upconv7_anime_x2.param", "convolutions without padding"),
-    ],
-)
-def test_the_rest_are_refused_by_name(name, complaint):
-    with pytest.raises(ValueError, match=complaint):
-        Upscaler(shared("models", name))

@@ -91,7 +91,7 @@ def test_damage_gives_one_line_or_a_model_that_runs(tmp_path, name):
             damage_the_pickle(path, rng)
         tracemalloc.start()
         try:
-            model = open_model(path)
+            model = open_model(path, backend="native")
         except ValueError as error:
             assert str(error).startswith(str(tmp_path)) and str(error).isprintable(), seed
             refusals += 1

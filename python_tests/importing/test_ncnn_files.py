@@ -150,7 +150,7 @@ def test_either_file_opens_it_however_an_editor_saved_the_text(path):
 def test_refusals_say_why(path, layer, complaint):
     write_between(path, [layer], [-144])
     with pytest.raises(ValueError, match=complaint):
-        open_model(path)
+        open_model(path, backend="native")
 
 
 def test_missing_weights_are_named(path):

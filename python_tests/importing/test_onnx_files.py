@@ -24,7 +24,7 @@ from torch_families import (
 from armcuda import Upscaler
 from armcuda.export import export_model
 from armcuda.models.catalogue import open_model
-from armcuda.models.importing.context import ESRGAN_CONTEXT
+from armcuda.models.importing.recognising import ESRGAN_CONTEXT
 from armcuda.networks.to_onnx import OnnxNodes
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # torch's exporter has many
@@ -204,7 +204,7 @@ REFUSED = {
 def test_refusals_name_the_operation(path, complaint):
     write(path, REFUSED[complaint])
     with pytest.raises(ValueError, match=f"needs what armcuda lacks: .*{complaint}"):
-        open_model(path)
+        open_model(path, backend="native")
 
 
 def test_no_other_file_is_read(path):

@@ -23,8 +23,8 @@ from torch_families import (
 )
 
 from armcuda.models.catalogue import open_model
-from armcuda.models.importing.context import ESRGAN_CONTEXT
 from armcuda.models.importing.pickles import read_pickle
+from armcuda.models.importing.recognising import ESRGAN_CONTEXT
 
 
 @pytest.fixture
@@ -148,7 +148,7 @@ def without(state, *dropped):
 
 REFUSED = {
     "Compact, SPAN, ESRGAN": lambda: {"layers.0.attn.qkv.weight": torch.ones(3, 3)},
-    "nor of a family": lambda: [torch.ones(3)],
+    "holds no tensors": lambda: [torch.ones(3)],
     "Compact without PReLU": lambda: without(Compact().state_dict(), "body.1.weight"),
     "input of 4 channels": lambda: Esrgan(channels=4).state_dict(),
     "SPAN that has the tensor gamma": lambda: Span().state_dict() | {"gamma": torch.ones(1)},
@@ -166,7 +166,7 @@ REFUSED = {
 def test_refusals_say_why(path, complaint):
     torch.save(REFUSED[complaint](), path)
     with pytest.raises(ValueError, match=f"^{path} .*{complaint}"):
-        open_model(path)
+        open_model(path, backend="native")
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from armcuda.engines.cpu import CpuEngine
 from armcuda.engines.cuda.device import Bytes
 from armcuda.engines.cuda.kernels import Kernels, require_half_range
 from armcuda.engines.engine import OneBranch
-from armcuda.engines.probe import PROBE_SIDE, probe_picture
 from armcuda.images.scores import edge_scores
 from armcuda.images.views import Image
+from armcuda.models.probe import PROBE_SIDE, probe_picture
 
 # A sound engine reaches about 60 dB. Leaving out the network altogether gives about 30.
 LEAST_PSNR = 48

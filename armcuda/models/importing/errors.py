@@ -1,4 +1,4 @@
-"""The two reasons to refuse a model: it needs what we lack, or its file is damaged."""
+"""Why a model does not run on our kernels: they lack something, it is refused, or it is damaged."""
 
 from __future__ import annotations
 
@@ -17,6 +17,14 @@ class UnsupportedError(ValueError):
     """The message names what the model needs, such as "the operation Softmax"."""
 
 
+class RefusedError(ValueError):
+    """No runtime gets this model. The message says why, as a clause."""
+
+
+class BlamedError(ValueError):
+    """The message already names a file."""
+
+
 def supported(holds: object, need: str) -> None:
     if not holds:
         raise UnsupportedError(need)
@@ -25,6 +33,11 @@ def supported(holds: object, need: str) -> None:
 def intact(holds: object, complaint: str) -> None:
     if not holds:
         raise ValueError(complaint)
+
+
+def check_channels(count: int) -> None:
+    if count not in (1, 3):
+        raise RefusedError(f"it has an input of {count} channels, not grey or RGB")
 
 
 def check_weight_count(count: int) -> None:
@@ -47,14 +60,25 @@ def blaming(path: Path) -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):  # `Model` refuses weights that are not finite
             yield
+    except BlamedError:
+        raise
+    except RefusedError as error:
+        raise BlamedError(f"{path} is refused: {one_line(str(error))}") from error
     except UnsupportedError as error:
-        raise ValueError(f"{path} needs what armcuda lacks: {_one_line(str(error))}") from error
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        raise BlamedError(f"{path} needs what armcuda lacks: {one_line(str(error))}") from error
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         reason = str(error) if isinstance(error, ValueError) else repr(error)
-        raise ValueError(f"{path} is damaged, or not a model: {_one_line(reason)}") from error
+        raise BlamedError(f"{path} is damaged, or not a model: {one_line(reason)}") from error
 
 
-def _one_line(reason: str) -> str:
+def one_line(reason: str) -> str:
     """A reason may quote the file, which must not get to steer a terminal."""
     shown = "".join(char if char.isprintable() else " " for char in reason[:LONGEST_REASON])
     return shown + "..." * (len(reason) > LONGEST_REASON)

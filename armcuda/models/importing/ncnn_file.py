@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 
 from armcuda.models.importing.errors import check_weight_bytes, intact, supported
-from armcuda.models.importing.trace import Array
+from armcuda.models.importing.trace import Array, image_channels
 
 MAGIC = "7767517"
 LARGEST_PARAM_FILE = 2**23
@@ -44,6 +44,16 @@ class Layer:
     def whole(self, key: int, default: int = 0) -> int:
         return int(self.number(key, default))
 
+    def pair(self, key: int) -> tuple[int, int]:
+        """A setting for rows and columns. That for rows has a key ten higher, and is optional."""
+        columns = self.whole(key, 1)
+        return self.whole(key + 10, columns), columns
+
+    def kernel_shape(self) -> tuple[int, int, int, int]:
+        outputs, (rows, columns) = self.whole(0), self.pair(1)
+        intact(min(outputs, rows, columns) > 0, "a convolution has no outputs, or no kernel")
+        return outputs, self.whole(6) // (outputs * rows * columns), rows, columns
+
     def check_all_read(self) -> None:
         """A setting that we do not know could change the result, unless it is zero."""
         for key in sorted(self.settings.keys() - self._read):
@@ -51,15 +61,34 @@ class Layer:
             supported(not text.strip("0.,e+-"), f"{self.kind} with the setting {key}={text}")
 
 
-def read_layers(path: Path) -> list[Layer]:
+def read_param(path: Path) -> str:
     intact(path.stat().st_size <= LARGEST_PARAM_FILE, "it is too large for an ncnn .param")
     data = path.read_bytes()
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")
+    return "\n".join(" ".join(line.split()) for line in text.splitlines()) + "\n"
+
+
+def weights_beside(param: Path) -> Path:
+    weights = param.with_suffix(".bin")
+    if not weights.is_file():
+        raise FileNotFoundError(f"{param} needs its weights beside it, in {weights.name}")
+    return weights
+
+
+def parsed_layers(text: str) -> list[Layer]:
     lines = [words for line in text.splitlines() if (words := line.split())]
     intact(lines[:1] == [[MAGIC]], f"an ncnn .param begins with the line {MAGIC}")
     intact(len(lines) > 2 and int(lines[1][0]) == len(lines) - 2, "it miscounts its layers")
     return [_layer(words) for words in lines[2:]]
+
+
+def input_channels(layers: list[Layer]) -> int:
+    """ncnn's files do not state them, but their first convolution shows them."""
+    first = next((layer for layer in layers if "onvolution" in layer.kind), None)
+    inputs = first.kernel_shape()[1] * first.whole(7, 1) if first else 3
+    is_rgba = inputs == 4 and not any(layer.kind == "Reorg" for layer in layers)
+    return inputs if is_rgba else image_channels(inputs)
 
 
 def _layer(words: list[str]) -> Layer:

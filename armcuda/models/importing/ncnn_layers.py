@@ -9,11 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from armcuda.models.importing.errors import UnsupportedError, check_operations, intact, supported
+from armcuda.models.importing.errors import UnsupportedError, check_operations, supported
 from armcuda.models.importing.kernels import same_pads
-from armcuda.models.importing.ncnn_file import Layer, Weights, read_layers
+from armcuda.models.importing.ncnn_file import (
+    Layer,
+    Weights,
+    input_channels,
+    parsed_layers,
+    read_param,
+    weights_beside,
+)
 from armcuda.models.importing.resizing import resized
-from armcuda.models.importing.trace import Arithmetic, Array, Network, Trace, Value, image_channels
+from armcuda.models.importing.trace import Arithmetic, Array, Network, Trace, Value
 from armcuda.networks.nodes import Interpolation, Padding
 
 Blob = Value | Array
@@ -36,13 +43,10 @@ LACKING_ACTIVATIONS = {5: "Mish", 6: "HardSwish"}
 
 
 def import_ncnn(param: Path) -> Network:
-    layers, weights = read_layers(param), param.with_suffix(".bin")
+    layers, weights = parsed_layers(read_param(param)), weights_beside(param)
     check_operations((layer.kind for layer in layers), LAYERS)
     supported(sum(layer.kind == "Input" for layer in layers) == 1, "several inputs")
-    if not weights.is_file():
-        raise FileNotFoundError(f"{param} needs its weights beside it, in {weights.name}")
-    first = next((layer for layer in layers if "onvolution" in layer.kind), None)
-    net = Trace(image_channels(_kernel_shape(first)[1] * first.whole(7, 1)) if first else 3)
+    net = Trace(input_channels(layers))
     blobs: dict[str, Blob] = {}
     with weights.open("rb") as file:
         reader = _Reader(net, Weights(file))
@@ -55,7 +59,7 @@ def import_ncnn(param: Path) -> Network:
     result = blobs[layers[-1].outputs[0]]
     if not isinstance(result, Value):
         raise ValueError("its last layer makes a constant")
-    return net.finish(result, "ncnn")
+    return net.finish(result, "convolutional network")
 
 
 class _Reader:
@@ -68,7 +72,7 @@ class _Reader:
         return self.net.image
 
     def convolution(self, layer: Layer, x: Value) -> Value:
-        stride, dilation, pads = _pair(layer, 3), _pair(layer, 2), _pads(layer)
+        stride, dilation, pads = layer.pair(3), layer.pair(2), _pads(layer)
         supported(stride == (1, 1), f"a convolution of stride {max(stride)}")
         kernels, bias = self._kernels_and_bias(layer)
         if pads[1] in (SAME_UPPER, SAME_LOWER):
@@ -77,8 +81,8 @@ class _Reader:
         return self._fused_activation(layer, made)
 
     def deconvolution(self, layer: Layer, x: Value) -> Value:
-        stride, (top, left, bottom, right) = _pair(layer, 3), _pads(layer)
-        regular = stride[0] == stride[1] and _pair(layer, 2) == (1, 1) and min(top, left) >= 0
+        stride, (top, left, bottom, right) = layer.pair(3), _pads(layer)
+        regular = stride[0] == stride[1] and layer.pair(2) == (1, 1) and min(top, left) >= 0
         supported(regular, "a Deconvolution that is dilated, uneven or automatically padded")
         pads = (top, left, bottom - layer.whole(19, layer.whole(18)), right - layer.whole(18))
         kernels, bias = self._kernels_and_bias(layer)
@@ -170,7 +174,7 @@ class _Reader:
 
     def _kernels_and_bias(self, layer: Layer) -> tuple[Array, Array | None]:
         supported(not layer.whole(8), "weights quantised to int8")
-        kernels = self.weights.tagged(layer.whole(6)).reshape(_kernel_shape(layer))
+        kernels = self.weights.tagged(layer.whole(6)).reshape(layer.kernel_shape())
         return kernels, self.weights.plain(len(kernels)) if layer.whole(5) else None
 
     def _fused_activation(self, layer: Layer, x: Value) -> Value:
@@ -219,19 +223,7 @@ LAYERS: dict[str, Callable[..., Blob | list[Value]]] = {
 }
 
 
-def _pair(layer: Layer, key: int) -> tuple[int, int]:
-    """A setting for rows and columns. That for rows has a key ten higher, and is optional."""
-    columns = layer.whole(key, 1)
-    return layer.whole(key + 10, columns), columns
-
-
 def _pads(layer: Layer) -> list[int]:
     left = layer.whole(4)
     top = layer.whole(14, left)
     return [top, left, layer.whole(16, top), layer.whole(15, left)]
-
-
-def _kernel_shape(layer: Layer) -> tuple[int, int, int, int]:
-    outputs, (rows, columns) = layer.whole(0), _pair(layer, 1)
-    intact(min(outputs, rows, columns) > 0, "a convolution has no outputs, or no kernel")
-    return outputs, layer.whole(6) // (outputs * rows * columns), rows, columns

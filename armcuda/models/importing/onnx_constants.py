@@ -7,14 +7,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from armcuda.models.importing.errors import intact, supported
+from armcuda.models.importing.errors import RefusedError, intact, supported
 from armcuda.models.importing.trace import Array
 
 FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 NUMBER_TYPES = (*FLOAT_TYPES, TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
 NUMBERS_FOR_SHAPES = 2**20
+STANDARD_DOMAINS = ("", "ai.onnx")
 
 
 class Attributes:
@@ -36,12 +38,25 @@ class Attributes:
         supported(not self._unread, f"{self.kind} with {', '.join(self._unread)}")
 
 
+def parsed_model(data: bytes) -> ModelProto:
+    try:
+        model = ModelProto.FromString(data)
+    except DecodeError as error:
+        raise ValueError("it does not parse as ONNX") from error
+    intact(model.graph.node and model.graph.output, "it holds no network")
+    return model
+
+
+def refuse_external_data(tensor: TensorProto) -> None:
+    if tensor.data_location == TensorProto.EXTERNAL or tensor.external_data:
+        raise RefusedError(
+            "it has weights in another file, which is never read. Save it as one file, with "
+            "onnx.save(onnx.load(path), new_path)"
+        )
+
+
 def tensor_array(tensor: TensorProto) -> Array:
-    supported(
-        tensor.data_location != TensorProto.EXTERNAL and not tensor.external_data,
-        "weights in another file, which is never read. Save it as one file, with "
-        "onnx.save(onnx.load(path), new_path)",
-    )
+    refuse_external_data(tensor)
     _number_type(tensor.data_type)
     return numpy_helper.to_array(tensor)
 

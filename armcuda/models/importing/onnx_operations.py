@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx import GraphProto, ModelProto, NodeProto
+from onnx import GraphProto, NodeProto
 
 from armcuda.models.importing.errors import (
     UnsupportedError,
@@ -27,9 +26,11 @@ from armcuda.models.importing.kernels import same_pads
 from armcuda.models.importing.onnx_constants import (
     CALCULATIONS,
     FLOAT_TYPES,
+    STANDARD_DOMAINS,
     Attributes,
     Calculator,
     hollow,
+    parsed_model,
     reshaped,
     slices,
     squeezed,
@@ -52,7 +53,6 @@ from armcuda.networks.nodes import ActivationName, Interpolation, Padding
 # Multiples of 4, for an unshuffle, and of no other small number, so that a network which pads to
 # such a multiple is seen to do so.
 STAND_IN_SIZE = (4 * 37, 4 * 43)
-STANDARD_DOMAINS = ("", "ai.onnx")
 CHANNEL_AXES = (1, -3)
 PADDINGS: dict[str, Padding] = {"constant": "zeros", "edge": "edge", "reflect": "reflect"}
 INTERPOLATIONS: dict[str, Interpolation] = {
@@ -75,12 +75,8 @@ class Rearranged:
 
 def import_onnx(path: Path) -> Network:
     check_weight_bytes(size := path.stat().st_size)
-    try:
-        model = ModelProto.FromString(path.read_bytes())
-    except DecodeError as error:
-        raise ValueError("it does not parse as ONNX") from error
+    model = parsed_model(path.read_bytes())
     graph = model.graph
-    intact(graph.node and graph.output, "it holds no network")
     supported(len(graph.node) <= 8 * MAX_NODES, f"over {8 * MAX_NODES:,} operations")
     check_operations(map(_full_name, graph.node), {*CALCULATIONS, *OPERATIONS, *REARRANGEMENTS})
     supported(len(graph.output) == 1, "several outputs")
@@ -90,7 +86,7 @@ def import_onnx(path: Path) -> Network:
         reader.follow(node)
     result = reader.settled(reader.values[graph.output[0].name])
     intact(isinstance(result, Value), "its result does not depend on the picture")
-    return reader.net.finish(result, "onnx")
+    return reader.net.finish(result, "convolutional network")
 
 
 class _Reader:

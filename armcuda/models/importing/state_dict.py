@@ -29,6 +29,7 @@ class StateDict:
 
     def __init__(self, stored: Mapping[str, Any], read: Callable[[Any], Array]) -> None:
         stored = {key: item for key, item in stored.items() if key not in AVERAGING_COUNTERS}
+        intact(stored, "it holds no tensors by name")
         for prefix in PREFIXES * 2:  # twice, as they nest in any order
             if all(key.startswith(prefix) for key in stored):
                 stored = {key.removeprefix(prefix): item for key, item in stored.items()}
@@ -41,12 +42,17 @@ class StateDict:
         return key in self._stored
 
     def __getitem__(self, key: str) -> Floats:
+        return np.asarray(self.array(key), np.float32)
+
+    def array(self, key: str) -> Array:
+        """Whole numbers keep their type, and all others become float32."""
         intact(key in self, f"it lacks the tensor {key}")
-        self._unused.discard(key)
         array = self._read(self._stored[key])
-        self._count += array.size
-        check_weight_count(self._count)
-        return np.require(array, np.float32, ["C", "A"])
+        if key in self._unused:
+            self._count += array.size
+            check_weight_count(self._count)
+        self._unused.discard(key)
+        return np.require(array, None if array.dtype.kind in "biu" else np.float32, ["C", "A"])
 
     def has_layer(self, name: str) -> bool:
         return f"{name}.weight" in self

@@ -16,7 +16,13 @@ from typing import Any, Literal, assert_never
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from armcuda.models.importing.errors import UnsupportedError, check_weight_count, intact, supported
+from armcuda.models.importing.errors import (
+    UnsupportedError,
+    check_channels,
+    check_weight_count,
+    intact,
+    supported,
+)
 from armcuda.models.importing.kernels import Filter, before_shuffle, centred
 from armcuda.networks.graph import Graph
 from armcuda.networks.node_checks import (
@@ -61,7 +67,7 @@ class Value:
 
 class Trace:
     def __init__(self, channels: int) -> None:
-        supported(channels in (1, 3), f"an input of {channels} channels, not grey or RGB")
+        check_channels(channels)
         self.image = Value(INPUT, channels)
         self._values = [self.image]
         self._nodes: dict[int, Node] = {}
@@ -297,7 +303,8 @@ class Trace:
 
     def _check_inputs(self, source: Value, inputs: int) -> None:
         fits = inputs == source.channels
-        supported(fits or source.index != INPUT, f"an input of {inputs} channels, not grey or RGB")
+        if source.index == INPUT:
+            check_channels(inputs)
         intact(fits, f"a convolution of {inputs} channels is given {source.channels}")
 
     def _join(self, kind: type[Add | Multiply], first: Value, second: Value) -> Value:

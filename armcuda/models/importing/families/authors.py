@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from armcuda.models.any_model import UNCALIBRATED_PATCH
 from armcuda.models.importing.errors import UnsupportedError, blaming, intact
 from armcuda.models.importing.pickles import Call
 from armcuda.models.importing.state_dict import StateDict
 from armcuda.models.importing.torch_file import TorchFile, opened_torch_file
 from armcuda.models.importing.trace import Array, Network
-from armcuda.models.model import UNCALIBRATED_PATCH
 from armcuda.models.tables import MAX_BINS, Tables
 from armcuda.networks.backbones import backbone_graph
 from armcuda.networks.costs import receptive_radius

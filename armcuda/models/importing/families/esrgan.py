@@ -56,7 +56,7 @@ def recognises(state: StateDict) -> bool:
     return any(_block_count(state, naming) for naming in NAMINGS)
 
 
-def build(state: StateDict) -> Network:
+def build(state: StateDict) -> list[Network]:
     naming = next(naming for naming in NAMINGS if _block_count(state, naming))
     *enlarging, refining, last = (state.filter(name) for name in _tail(state, naming.tail))
     opening, net = state.filter(naming.first), Trace(len(last.bias))
@@ -77,7 +77,7 @@ def build(state: StateDict) -> Network:
             x = net.convolve(net.enlarge(x, 2, "nearest"), *layer)
         x = net.activate(x, "leaky", SLOPE)
     x = net.activate(net.convolve(x, *refining), "leaky", SLOPE)
-    return net.finish(net.convolve(x, *last), "esrgan")
+    return [net.finish(net.convolve(x, *last), NAME)]
 
 
 def _dense_block(net: Trace, state: StateDict, x: Value, name: str, layer: str) -> Value:

@@ -17,7 +17,13 @@ def recognises(state: StateDict) -> bool:
     return state.has_layer("conv_cat") and any(map(state.has_layer, layers))
 
 
-def build(state: StateDict) -> Network:
+def build(state: StateDict) -> list[Network]:
+    """Some trainers leave the normalisation out, and write no key to say so."""
+    state.ignore("no_norm")
+    return [_network(state, normalises) for normalises in [True, False]["no_norm" in state :]]
+
+
+def _network(state: StateDict, normalises: bool) -> Network:
     opening = _fused(state, "conv_1")
     net = Trace(opening.kernels.shape[1])
 
@@ -25,9 +31,8 @@ def build(state: StateDict) -> Network:
         return net.convolve(x, *_fused(state, name))
 
     x = net.image
-    if "no_norm" not in state:
+    if normalises:
         x = net.affine(net.affine(x, shift=[-each for each in MEAN]), RANGE)
-    state.ignore("no_norm")
     first = x = net.convolve(x, *opening)
     results = []
     for block in (f"block_{number}" for number in range(1, BLOCKS + 1)):
@@ -38,7 +43,7 @@ def build(state: StateDict) -> Network:
         results.append(x)
     x = net.concat([first, convolve("conv_2", x), results[0], opened])
     x = state.convolve(net, "upsampler.0", state.convolve(net, "conv_cat", x))
-    return net.finish(net.shuffle(x, net.scale_of(x)), "span")
+    return net.finish(net.shuffle(x, net.scale_of(x)), NAME)
 
 
 def _fused(state: StateDict, name: str) -> Filter:

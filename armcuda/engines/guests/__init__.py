@@ -1,0 +1,1 @@
+"""The engine that hands tiles to torch, ONNX Runtime or ncnn."""

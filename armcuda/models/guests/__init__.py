@@ -1,0 +1,1 @@
+"""Networks that another runtime runs: torch, ONNX Runtime or ncnn."""
