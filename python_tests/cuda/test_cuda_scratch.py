@@ -13,7 +13,7 @@ from support import largest_difference, patchy_image, random_model
 
 from armcuda.engines.engine import ByPatch, OneBranch
 from armcuda.images.views import Image
-from armcuda.models.importing.context import ESRGAN_CONTEXT
+from armcuda.models.importing.recognising import ESRGAN_CONTEXT
 from armcuda.networks.builder import build_graph
 
 TILE = 16  # the layer kernel computes whole squares of this side
