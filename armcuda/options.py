@@ -110,7 +110,7 @@ class ResultOptions(TypedDict, total=False):
         Option("a picture's resolution", float, limits=(1, 65535), changes=(PICTURES,)),
     ]
     strip: Annotated[bool, _flag("leave out all metadata but what colour needs")]
-    salvage: Annotated[bool, _flag("write all that decodes of a damaged file")]
+    salvage: Annotated[bool, _flag("write all that decodes of a damaged file", changes=())]
     map: Annotated[bool, _flag("also write the result tinted by branch", changes=())]
 
 
