@@ -114,3 +114,4 @@ def test_windows_shrink_to_the_memory_that_is_free(emulator):
         assert 100_000 < largest_buffer(emulator, engine, model, pixels) <= 300_000
     with emulator.device_with("free_bytes", 1000), pytest.raises(MemoryError):
         run(engine, model, pixels, OneBranch(1), "cpu")
+    assert largest_buffer(emulator, engine, model, pixels) > 300_000

@@ -83,7 +83,7 @@ class Kernels:
                 for channels, engine in self._engines.items()
             }
             self._unread_peak = device.upload(np.zeros(4, np.uint8))
-        self._overflow_flag, self._scratch_limit = device.overflow_flag(), self.limits.scratch_bytes
+        self._overflow_flag = device.overflow_flag()
 
     def describe(self, branch: int) -> dict[str, int | str]:
         """Which kernels run a learned branch on the model's own kind of image, in what shape."""
@@ -92,7 +92,7 @@ class Kernels:
     def window_sizes(self, branch: int, height: int, width: int) -> list[tuple[int, int]]:
         """Of the layer kernels' body and tail, for such an image. The rolling kernel has none."""
         engine = self._engines[self.model.graph.channels]
-        return list(engine.window_sizes(branch, height, width, self._scratch_limit))
+        return list(engine.window_sizes(branch, height, width, self.limits.scratch_bytes))
 
     def upscale(self, image: Image, out: Image, route: Route) -> None:
         self.convolve(image, out, self.route(image, route))
@@ -186,19 +186,15 @@ class Kernels:
 
     def _scratch(self, bytes_within: Callable[[int], int]) -> tuple[Buffer, int]:
         """A buffer and the limit that it was planned for, which halves until the buffer is free."""
-        limit = self._scratch_limit
+        limit = self.limits.scratch_bytes
         while True:
             size = bytes_within(limit)
             try:
-                scratch = self._device.empty(size)
+                return self._device.empty(size), limit
             except MemoryError:
                 if size <= bytes_within(0):
                     raise
                 limit = size // 2
-            else:
-                # Later calls start from here, as each failure makes torch empty its cache.
-                self._scratch_limit = limit
-                return scratch, limit
 
 
 def require_half_range(peak: float) -> None:
