@@ -48,6 +48,7 @@ class Codec:
 class Damage:
     """The share of inputs that each stage touches. The stages run in the order given here."""
 
+    aliased: float = 0  # downscaled by taking one pixel of each block, which leaves jagged lines
     other_reduction: float = 0
     clean: float = 1  # these skip all the later stages
     barely_lossy: float = 0  # of the clean ones, which are then saved as a very good JPEG
@@ -72,6 +73,9 @@ class Damage:
             return rng.random() < share
 
         def downscale(picture: Levels) -> Levels:
+            if happens(self.aliased):
+                top, left = rng.integers((scale - 1) // 2, scale // 2, 2, endpoint=True)
+                return picture[top::scale, left::scale]
             other = happens(self.other_reduction)
             return reduce_at_random(picture, scale, rng) if other else usual(picture, scale)
 
@@ -171,7 +175,8 @@ DAMAGES = {
         },
     ),
     "drawn": Damage(
-        other_reduction=0.5,
+        aliased=0.25,
+        other_reduction=0.4,
         clean=0.08,
         barely_lossy=0.5,
         earlier_size=0.2,

@@ -159,6 +159,12 @@ def test_screentone_has_dots_of_many_pitches():
     assert ((pitches > 2) & (pitches < 4)).sum() > 3 and ((pitches > 5) & (pitches < 11)).sum() > 3
 
 
+def test_aliased_inputs_hold_only_the_truths_own_colours():
+    truth = 255 * np.random.default_rng(0).integers(2, size=(24, 36, 3), dtype=np.uint8)
+    small, _ = damage.Damage(aliased=1).apply(truth, 4, np.random.default_rng(0))
+    assert small.shape == (6, 9, 3) and set(np.unique(small)) == {0, 255}
+
+
 def test_two_rounds_of_damage_keep_the_size_and_place():
     truth, twice = photograph(0, 99, 123), replace(damage.DAMAGES["harsh"], earlier_size=1, noise=0)
     clean = reduce_bicubic(truth, 3)
