@@ -9,11 +9,13 @@ from functools import cached_property
 
 from armcuda.engines.placement import Placement
 from armcuda.images.sizing import Target, passes_to
+from armcuda.judge import JUDGE_FILE
 from armcuda.models.any_model import AnyModel
 from armcuda.models.catalogue import DEFAULT_SCALE, WEIGHTS, ModelSource, open_model, shipped_models
 from armcuda.models.defaults import DEFAULT_BRANCHES, DEFAULT_MODELS, Content, default_model
 from armcuda.runner import Runner
 
+AUTO = "auto"  # the default models, chosen by the pixels of arrays too
 NEAREST = "nearest"  # no network: each pixel becomes a block
 NEAREST_SCALES = range(1, 257)
 
@@ -34,7 +36,9 @@ class ModelSet:
         self._runners: dict[tuple[str, int], Runner] = {}
         self.chosen: str | None = None  # the name of the user's model
         self.source = source  # what makes this set again, with no need of a file
-        if source is None or (isinstance(source, str) and source in self._scales):
+        if source is None or source == AUTO:
+            self.placement = placement.for_model(None)
+        elif isinstance(source, str) and source in self._scales:
             self.chosen, self.placement = source, placement.for_model(None)
         else:
             self.source = model = open_model(source, backend=placement.backend)
@@ -49,7 +53,7 @@ class ModelSet:
         """Changes when any weight or table that this set may use does."""
         if isinstance(self.source, AnyModel):
             return self.source.digest
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(b"" if self.chosen else JUDGE_FILE.read_bytes())
         for name in sorted({self.chosen} if self.chosen else {*DEFAULT_MODELS.values()}):
             for path in sorted(WEIGHTS.glob(f"{name}-x?.safetensors")):
                 digest.update(path.read_bytes())
@@ -58,7 +62,7 @@ class ModelSet:
     def with_default_scale(self, target: Target) -> Target:
         if target != Target():
             return target
-        scales = self.scales(Content.CLEAN, target)
+        scales = self.scales(Content.UNJUDGED, target)
         return Target(DEFAULT_SCALE if DEFAULT_SCALE in scales else max(scales))
 
     def scales(self, content: Content, target: Target) -> Sequence[int]:
@@ -72,10 +76,10 @@ class ModelSet:
         )
 
     def runners_for(self, target: Target) -> list[Runner]:
-        """Each that a clean picture may need on its way to this target, the first pass's first."""
-        scales = self.scales(Content.CLEAN, target)
+        """Each that an array may need on its way to this target, the first pass's first."""
+        scales = self.scales(Content.UNJUDGED, target)
         needed = scales[::-1] if target.scale is None else passes_to(target.scale, scales)
-        return list(self.passes(needed, Content.CLEAN))
+        return list(self.passes(needed, Content.UNJUDGED))
 
     def _runner(self, name: str, scale: int) -> Runner:
         if (name, scale) not in self._runners:

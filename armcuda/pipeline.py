@@ -7,7 +7,9 @@ import operator
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -29,9 +31,12 @@ from armcuda.routing.dial import Dial
 from armcuda.routing.history import History
 from armcuda.routing.planner import Branches, Plan
 from armcuda.runner import Routing, Runner
+from armcuda.side_by_side import run_side_by_side
 
 # A band's enlargement takes about this much memory. Each band pays for its context again.
 BAND_BYTES = 2**26
+# Threads that share an image of this size mostly wait for each other.
+SMALL_IMAGE_PIXELS, PIECES_A_THREAD = 160 * 160, 8
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class Pipeline:
     placement: Placement
     wrap: bool = False
     bgr: bool = False
+    reason: str = ""  # why it has these models, if the user named none
 
     def __call__(
         self,
@@ -136,7 +142,7 @@ class Pipeline:
             steps.append("reduced")
         elif sizing.result != sizing.enlarged:
             steps.append("Lanczos")
-        return ", then ".join(steps)
+        return ", then ".join(steps) + (f" ({self.reason})" if self.reason else "")
 
     def _routings(
         self,
@@ -169,7 +175,8 @@ class Pipeline:
         # Looking at the values of a tensor on a GPU would make the call wait for it.
         detect_grey = views.device_of(pixels) == "cpu"
         is_still = views.on_host(placed) and not any(each.history is not None for each in routings)
-        for index, source in enumerate(sources):
+        is_spread = is_still and self._suits_one_thread_each(len(sources))
+        for index, source in enumerate(sources[:1] if is_spread else sources):
             target = views.image_at(result, index, bgr)
             progress.report(index / len(sources))
             with progress.part(index / len(sources), (index + 1) / len(sources)):
@@ -181,10 +188,30 @@ class Pipeline:
                 else:
                     large = self._run_passes(source, None, routings, self.wrap, detect_grey)
                     resize(large, target, wrap=self.wrap, threads=self.placement.thread_count)
+        if is_spread:  # the first image has made the engine
+            self._enlarge_side_by_side(Part(placed[1:], size, result[1:], bgr), routings)
         if direct and views.is_tensor(out):
             # Autograd must learn that the tensor changed behind its back.
             sys.modules["torch"].autograd.graph.increment_version(out)
         return out if direct else bring_back(result, pixels, out)
+
+    def _suits_one_thread_each(self, images: int) -> bool:
+        is_small = images > 2 and self.sizing.source.area <= SMALL_IMAGE_PIXELS
+        return is_small and self.placement.thread_count > 1 and self.placement.runtime() == "native"
+
+    def _enlarge_side_by_side(self, batch: Part, routings: Sequence[Routing]) -> None:
+        pixels, size, out, bgr = batch
+        assert out is not None
+        threads = self.placement.thread_count
+        step = -(-len(pixels) // (PIECES_A_THREAD * threads))
+
+        def enlarge(images: slice) -> None:
+            # The caller's `no_grad` does not reach other threads.
+            with sys.modules["torch"].inference_mode() if views.is_tensor(out) else nullcontext():
+                self._enlarge(Part(pixels[images], size, out[images], bgr), routings, False)
+
+        starts = range(0, len(pixels), step)
+        run_side_by_side([partial(enlarge, slice(at, at + step)) for at in starts], threads)
 
     def _run_passes(
         self,

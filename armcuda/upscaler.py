@@ -11,15 +11,17 @@ from typing import Any, Unpack
 import numpy as np
 
 from armcuda.compilation import never_traced
+from armcuda.content import declared_content, judged_content
 from armcuda.engines.placement import Placement
-from armcuda.images.adapters import AnyImage, checked_size
+from armcuda.images.adapters import AnyImage, checked_size, is_frame
+from armcuda.images.pil import is_pil_image
 from armcuda.images.size import Size
 from armcuda.images.sizing import Box, Target
 from armcuda.images.views import Pixels
-from armcuda.model_set import ModelSet
+from armcuda.model_set import AUTO, ModelSet
 from armcuda.models.any_model import AnyModel
 from armcuda.models.catalogue import ModelSource
-from armcuda.models.defaults import Content, content_of
+from armcuda.models.defaults import Content, reason_for
 from armcuda.options import UPSCALER_OPTIONS, UpscalerOptions, checked
 from armcuda.pipeline import Pipeline
 from armcuda.routing.dial import Dial
@@ -31,7 +33,8 @@ from armcuda.stream import Stream
 class Upscaler:
     """Enlarges arrays, tensors, PIL images and video frames. It holds no state, and pickles.
 
-    model: a name, a model file or a torch module. By default it is chosen for each image.
+    model: a name, a model file or a torch module. By default it is chosen for each image:
+        by a PIL image's pixels, and with "auto" by an array's or a tensor's too.
     scale: any number from 1 up. By default 4 for a shipped name, and a file's own.
     options: those of `armcuda.options.UpscalerOptions`, which docs/python.md explains.
     """
@@ -55,6 +58,11 @@ class Upscaler:
     def scale(self) -> float | None:
         """None if it fits a box."""
         return self.target.scale
+
+    @property
+    def chooses_model(self) -> bool:
+        """Whether an input's content decides its model."""
+        return self.models.chosen is None
 
     @property
     def runner(self) -> Runner:
@@ -137,8 +145,9 @@ class Upscaler:
 
     def edge_scores(self, image: Pixels) -> Scores:
         """The score that routes each patch of one array or tensor."""
-        (one,) = self.pipeline_for(image).network_inputs(image)
-        return self.planner.scores(self.runner.routed_part(one))
+        pipeline = self.pipeline_for(image)
+        (one,), runner = pipeline.network_inputs(image), (*pipeline.runners, self.runner)[0]
+        return runner.planner.scores(runner.routed_part(one))
 
     def run(self, image: Pixels, branches: Branches) -> Pixels:
         """A call with the branch of each patch given, for experiments."""
@@ -153,7 +162,11 @@ class Upscaler:
     ) -> Pipeline:
         """`moving` says that the image is one frame of many."""
         target = None if scale is None and size is None else Target.parse(scale, size)
-        return self.pipeline(checked_size(image), content_of(image, moving), target=target)
+        own_size, content = checked_size(image), declared_content(image)
+        may_judge = is_pil_image(image) or (self.models.source == AUTO and not is_frame(image))
+        if may_judge and self.chooses_model and not moving:
+            content = judged_content(image, self._options["channels"] == "bgr")
+        return self.pipeline(own_size, content, target=target)
 
     def pipeline(
         self,
@@ -172,7 +185,8 @@ class Upscaler:
             sizing.refuse_beyond(options["max_pixels"])
         runners = self.models.passes(sizing.scales, content)
         bgr = options["channels"] == "bgr"
-        return Pipeline(sizing, runners, self.placement, options["wrap"], bgr)
+        reason = reason_for(content, target.scale) if self.chooses_model and runners else ""
+        return Pipeline(sizing, runners, self.placement, options["wrap"], bgr, reason)
 
 
 _kept_sizing = lru_cache(maxsize=16)(Target.sizing)  # every call asks, mostly for one size

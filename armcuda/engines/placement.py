@@ -14,7 +14,7 @@ from armcuda.extras import has_extra, require_extra
 from armcuda.images.views import Pixels, device_of, is_tensor, needs_gradients, readable, to_host
 from armcuda.models.any_model import AnyModel
 from armcuda.models.model import Model
-from armcuda.native import default_threads
+from armcuda.native import thread_count
 
 # The kinds of device that each backend reaches.
 DEVICES = {
@@ -56,7 +56,7 @@ class Placement:
 
     @property
     def thread_count(self) -> int:
-        return self.threads or default_threads()
+        return thread_count(self.threads)
 
     @property
     def is_reference(self) -> bool:

@@ -20,6 +20,7 @@ _DETOURS = {"La": "LA", "RGBa": "RGBA", "RGBX": "RGB", "YCbCr": "RGB", "HSV": "R
 # LAB counts as its lightness and two other channels, since RGB would lose some of its colours.
 _COLOURS = {"RGB": 3, "RGBA": 3, "CMYK": CMYK}
 _KEPT_INFO = ("icc_profile", "exif", "xmp", "dpi", "gamma", "srgb", "chromaticity")
+_DESCRIPTION_TAG, _GEOGRAPHIC_TAGS = 270, (33550, 33922, 34264, 34735)
 _LOSSY_FORMATS = ("JPEG", "MPO", "AVIF", "HEIF")
 
 
@@ -32,6 +33,13 @@ def was_lossy(image: PilImage) -> bool:
     if image.format is None and ("jfif" in image.info or "adobe" in image.info):
         return True
     return image.format in _LOSSY_FORMATS or image.info.get("compression") in ("jpeg", "tiff_jpeg")
+
+
+def holds_data(image: PilImage) -> bool:
+    """Whether it is deep, or a scientific or geographic TIFF."""
+    tags = getattr(image, "tag_v2", {})
+    is_scientific = any(mark in str(tags.get(_DESCRIPTION_TAG)) for mark in ("<OME", "ImageJ="))
+    return image.mode[0] in "IF" or is_scientific or any(tag in tags for tag in _GEOGRAPHIC_TAGS)
 
 
 class PilAdapter:
@@ -69,7 +77,8 @@ class PilAdapter:
         # Only as single bands do LAB's a and b count upwards from their lowest value.
         bands = [np.asarray(band) for band in (working.split() if mode == "LAB" else [working])]
         self._image, self._stored_type = image, bands[0].dtype  # I;16B is big-endian
-        samples = np.dstack(bands).astype(self._stored_type.newbyteorder("="), copy=False)
+        samples = np.dstack(bands) if mode == "LAB" else np.atleast_3d(bands[0])
+        samples = samples.astype(self._stored_type.newbyteorder("="), copy=False)
         self._channels = Channels(samples, _COLOURS.get(mode, 1), mode in ("LA", "RGBA"))
         return [Part(group, self._size) for group in self._channels.groups]
 

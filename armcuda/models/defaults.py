@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 from enum import Enum
-from typing import Any
-
-from armcuda.images.adapters import is_frame
-from armcuda.images.pil import is_pil_image, was_lossy
 
 
 class Content(Enum):
-    """What is known of an input's past."""
+    """What is known of an input, in the words that explain its model."""
 
-    CLEAN = "clean"
-    LOSSY_STILL = "lossy still"
-    LOSSY_MOTION = "lossy motion"  # a lossy animation, or video in RGB
-    YUV_VIDEO = "YUV video"
+    UNJUDGED = ""
+    CLEAN = "it looks clean"
+    DAMAGED = "it looks damaged"
+    LOSSY_STILL = "its format is lossy"
+    DAMAGED_DRAWING = "it looks like a damaged drawing"
+    LOSSY_DRAWING = "it looks drawn, and its format is lossy"
+    DATA = "it may be data, so nothing is invented"
+    LOSSY_DATA = "it is lossy but may be data, so nothing is invented"
+    LOSSY_MOTION = "it is a lossy animation, or video in RGB"
+    YUV_VIDEO = "it is video"
+    CARTOON = "it looks like a cartoon"
 
 
 DEFAULT_MODELS = {
+    Content.UNJUDGED: "plain",
     Content.CLEAN: "plain",
+    Content.DAMAGED: "restore",
     Content.LOSSY_STILL: "restore",
+    Content.DAMAGED_DRAWING: "drawn",
+    Content.LOSSY_DRAWING: "drawn",
+    Content.DATA: "plain",
+    Content.LOSSY_DATA: "plain-lossy",
     Content.LOSSY_MOTION: "plain-lossy",
     Content.YUV_VIDEO: "video",
+    Content.CARTOON: "drawn",
 }
-CLEANING_MODEL = "restore"  # whatever the content, scale 1 asks for cleaning
+CLEANING_MODEL = "restore"
 # The most that any of these has: one `branch=` must serve files that get different models.
 DEFAULT_BRANCHES = 4
 
@@ -33,12 +43,12 @@ def default_model(content: Content, scale: float | None, passes_before: int = 0)
     # A network's result has no compression artefacts, but planes still need a model for planes.
     if passes_before and content is not Content.YUV_VIDEO:
         content = Content.CLEAN
-    return CLEANING_MODEL if scale == 1 else DEFAULT_MODELS[content]
+    return CLEANING_MODEL if _is_cleaned(content, scale) else DEFAULT_MODELS[content]
 
 
-def content_of(image: Any, moving: bool) -> Content:
-    if is_frame(image):
-        return Content.LOSSY_MOTION if image.format.is_rgb else Content.YUV_VIDEO
-    if is_pil_image(image) and was_lossy(image):
-        return Content.LOSSY_MOTION if moving else Content.LOSSY_STILL
-    return Content.CLEAN
+def reason_for(content: Content, scale: float | None) -> str:
+    return "scale 1 asks for cleaning" if _is_cleaned(content, scale) else content.value
+
+
+def _is_cleaned(content: Content, scale: float | None) -> bool:
+    return scale == 1 and content not in (Content.DATA, Content.LOSSY_DATA)

@@ -15,6 +15,12 @@ RGB = Image.fromarray(PIXELS[:, :, :3])
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 
 
+@pytest.fixture(autouse=True)
+def judged_clean(monkeypatch):
+    """The judge would take these tests' noise for damage."""
+    monkeypatch.setattr("armcuda.content.judge_frames", lambda _: (False, False))
+
+
 def saved(image, format, **options):
     file = io.BytesIO()
     image.save(file, format, **options)

@@ -94,6 +94,28 @@ def test_a_region_outside_the_result_is_refused():
         Upscaler(MODEL).pipeline_for(RGB).region(RGB, Rectangle(0, 0, 141, 9), Dial())
 
 
+@pytest.mark.parametrize("kind", ["array", "tensor"])
+def test_a_batch_of_small_images_is_each_of_them_alone(kind):
+    batch = np.stack([patchy_image(19, 23, 16, 4, seed) for seed in range(21)])
+    upscaler = Upscaler(MODEL, threads=3)
+    expected = np.stack([upscaler(image) for image in batch])
+    if kind == "tensor":
+        with torch.no_grad():
+            floats = torch.tensor(batch / 255, requires_grad=True).permute(0, 3, 1, 2)
+            assert largest_difference(upscaler(floats).permute(0, 2, 3, 1) * 255, expected) < 1.5
+    else:
+        assert np.array_equal(upscaler(batch), expected)
+
+
+def test_an_observer_stops_a_batch():
+    def stop(share):
+        if share > 0:
+            raise ZeroDivisionError
+
+    with progress.observed(stop), pytest.raises(ZeroDivisionError):
+        Upscaler(MODEL, threads=2)(np.stack([RGB] * 9))
+
+
 def test_parts_of_progress_nest():
     shares = []
     with progress.observed(shares.append), progress.part(0.5, 1), progress.part(0, 0.5):
