@@ -114,6 +114,15 @@ def test_a_missing_end_does_not_excuse_missing_pixels(kind, tmp_path):
         upscale_file(path)
 
 
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_jpeg_cut_in_its_last_row_of_blocks_is_damaged(padded):
+    whole = io.BytesIO()
+    Image.fromarray(patchy_image(64, 64)).save(whole, "JPEG", subsampling=0)
+    for lacks in range(6, 60, 5):
+        with pytest.raises(ValueError, match="damaged"):
+            read_still(whole.getvalue()[:-lacks] + bytes(lacks * padded))
+
+
 @pytest.mark.parametrize("suffix", ["jpg", "png", "gif", "bmp", "tga", "tif"])
 def test_salvage_writes_the_rows_that_are_left_and_counts_the_others(suffix, tmp_path):
     source = tmp_path / f"a.{suffix}"

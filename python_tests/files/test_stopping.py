@@ -9,7 +9,15 @@ import threading
 from contextlib import contextmanager
 
 import pytest
-from file_support import all_names, command, command_line, save_picture, unix_only, visible_files
+from file_support import (
+    all_names,
+    command,
+    command_line,
+    run_python,
+    save_picture,
+    unix_only,
+    visible_files,
+)
 
 from armcuda import progress, upscale_file
 from armcuda.files import report
@@ -177,3 +185,18 @@ def test_a_lack_of_memory_is_called_that(stage, error, tmp_path, monkeypatch, ca
     monkeypatch.setattr(STAGES[stage], fail)
     assert command(save_picture(tmp_path / "a.png"), "--format", "avif") == 1
     assert "a.png: there is not enough memory" in capsys.readouterr().err
+
+
+@unix_only
+def test_a_forked_child_enlarges_a_file_after_its_parent_has(tmp_path):
+    program = """
+import os, signal, sys
+from armcuda import upscale_file
+upscale_file(sys.argv[1])
+if not os.fork():
+    signal.alarm(60)
+    upscale_file(sys.argv[1], scale=2)
+    os._exit(0)
+sys.exit(os.wait()[1])
+"""
+    assert run_python(program, save_picture(tmp_path / "a.jpg")).returncode == 0

@@ -55,6 +55,7 @@ def write(picture: Picture, file: BinaryIO, encoding: Encoding) -> None:
         vips.with_fields(tall, page_height=height, loop=animation.plays if animation else 1)
         if animation:
             vips.with_fields(tall, delay=[10 * n for n in whole_delays(animation.delays, 100)])
+        np.empty(16 * page.size.area, np.uint8)  # a MemoryError, where libvips would abort
         coded = tall.gifsave_buffer(keep_duplicate_frames=True, **EFFORT)
     # Comments go before the first frame, where readers look for them.
     header = _SCREEN + _palette_size(coded[10])

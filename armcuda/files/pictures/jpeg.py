@@ -62,7 +62,10 @@ def read(data: bytes) -> Picture:
     pages = [vips.page_of(header, metadata)]
 
     def frames() -> Iterator[Raster]:
-        yield _decoded(_with_end(data, listed, file.tell()), file.tell())
+        ends = data.find(_END, scan_at := file.tell()) >= 0
+        yield (
+            _decoded(data, scan_at) if ends else _decoded_without_end(data, scan_at, listed.layers)
+        )
 
     return Picture(pages, frames, True, notes=xmp.attachment_notes(data))
 
@@ -126,17 +129,19 @@ def _metadata_options(metadata: Metadata, notes: list[str]) -> dict[str, Any]:
     return options
 
 
-def _with_end(data: bytes, header: JpegImageFile, scan_at: int) -> bytes:
-    """Adds a missing end marker. libjpeg then tells whether a scan is cut, but not the last."""
-    if data.find(_END, scan_at) >= 0:
-        return data
+def _decoded_without_end(data: bytes, scan_at: int, components: int) -> Raster:
+    """It is whole if its scans finish every coefficient, and no pixel depends on what follows."""
     finished = 0
     for found in _SCAN_HEADER.finditer(data, scan_at - 16):
         first, last, approximation = found[0][-3:]
         finished += found[0][4] * (last - first + 1) * (approximation & 0x0F == 0)
-    if finished < 64 * header.layers:
-        raise EOFError("it is cut short")
-    return data[: len(data.rstrip(b"\0")) + 8] + _END  # a longer run of zeros was never written
+    # Zeros at the end were never written, and a last 0xFF is half of the marker.
+    data = data.rstrip(b"\0") + b"\0" if data.endswith(b"\0") else data.removesuffix(b"\xff")
+    if finished >= 64 * components:
+        raster = _decoded(data + _END, scan_at)
+        if np.array_equal(raster, vips.decode("jpeg", data + b"\xaa" * 64 + _END, unlimited=True)):
+            return raster
+    raise EOFError("it is cut short")
 
 
 def _decoded(data: bytes, scan_at: int) -> Raster:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterator
 from fractions import Fraction
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import pyvips
 
+from armcuda import progress
 from armcuda.files.pictures import exif
 from armcuda.files.pictures.picture import CMYK, Animation, Metadata, Page, Picture, Raster
 from armcuda.images.size import Size
@@ -18,8 +20,16 @@ Image = Any  # pyvips has no type annotations
 
 # Its cache of operations would keep the last hundred pictures in memory.
 pyvips.cache_set_max(0)
-# All threads share one buffer of error messages, so files are decoded one at a time.
+# All threads share one buffer of error messages, so they take turns.
 _decoding = threading.Lock()
+_STRIP_PIXELS = 2**19
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_decoding.acquire,
+        after_in_parent=_decoding.release,
+        after_in_child=_decoding.release,
+    )
 
 
 def load(loader: str, source: bytes | int, **options: Any) -> Image:
@@ -34,15 +44,28 @@ def load(loader: str, source: bytes | int, **options: Any) -> Image:
 
 
 def decode(loader: str, data: bytes, **options: Any) -> Raster:
-    return np.asarray(_alone(to_raster, load(loader, data, **options)))
+    return to_raster(load(loader, data, **options))
+
+
+def to_raster(image: Image) -> Raster:
+    return next(frames_of(image, image.height))
 
 
 def frames_of(image: Image, height: int) -> Iterator[Raster]:
-    """libvips gives frames and pages as one tall picture."""
+    """libvips gives frames and pages as one tall picture.
+
+    Regions are computed on this thread. Its pool would not survive a fork, and cannot be stopped.
+    """
     region, dtype = pyvips.Region.new(image), pyvips.vimage.FORMAT_TO_TYPESTR[image.format]
-    for top in range(0, image.height, height):
-        samples = _alone(region.fetch, 0, top, image.width, height)
-        yield np.frombuffer(samples, dtype).reshape(height, image.width, -1).copy()
+    step = max(_STRIP_PIXELS // image.width, 16)
+    for start in range(0, image.height, height):
+        frame = np.empty((height, image.width, image.bands), dtype)
+        for top in range(0, height, step):
+            progress.report(0)
+            rows = frame[top : top + step]
+            samples = _alone(region.fetch, 0, start + top, image.width, len(rows))
+            rows[:] = np.frombuffer(samples, dtype).reshape(rows.shape)
+        yield frame
 
 
 def _alone(work: Any, *arguments: Any, **options: Any) -> Any:
@@ -55,10 +78,6 @@ def _alone(work: Any, *arguments: Any, **options: Any) -> Any:
 
 def field(image: Image, name: str, default: Any = None) -> Any:
     return image.get(name) if image.get_typeof(name) else default
-
-
-def to_raster(image: Image) -> Raster:
-    return np.reshape(image.numpy(), (image.height, image.width, image.bands))
 
 
 def from_raster(raster: Raster, cmyk: bool = False, **fields: Any) -> Image:
