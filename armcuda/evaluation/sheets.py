@@ -1,4 +1,4 @@
-"""Sheets of crops side by side, for judging by eye what PSNR does not see."""
+"""Chooses the crops of `eval --save`, for judging by eye what PSNR does not see."""
 
 from __future__ import annotations
 
@@ -7,20 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
-from armcuda.atomic import written_atomically
 from armcuda.data.folders import Example
 from armcuda.data.inputs import Inputs
 from armcuda.data.metrics import detail
 from armcuda.data.reduction import Levels, resize, to_pillow
 from armcuda.evaluation.protocols import Protocol
 from armcuda.evaluation.report import label
+from armcuda.files.sheets import Column, write_sheet
 from armcuda.routing.dial import Dial
 
 CROP = 256  # a side, in pixels of the result
 RANKS = (1.0, 0.65, 0.2)  # of a picture's crops by detail: the busiest, a usual and a smooth one
-HEADING, GAP = 22, 4
 
 
 def sheet_path(folder: Path, name: str) -> Path:
@@ -47,19 +46,11 @@ def save_sheet(
     height, width = np.min([picture.shape[:2] for picture in columns.values()], 0)
     side = int(min(CROP, height, width))
     corners = _telling_corners(pair.target[:height, :width], side)
-    step = side + GAP
-    sheet = Image.new(
-        "RGB", (len(columns) * step - GAP, HEADING + len(corners) * step - GAP), "white"
-    )
-    for column, (title, picture) in enumerate(columns.items()):
-        ImageDraw.Draw(sheet).text((column * step + 2, 2), title, "black", font_size=15)
-        for row, (top, left) in enumerate(corners):
-            crop = picture[top : top + side, left : left + side]
-            sheet.paste(to_pillow(crop), (column * step, HEADING + row * step))
-    path = sheet_path(folder, example.name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with written_atomically(path) as partial:
-        sheet.save(partial)
+    drawn = [
+        Column([title], [to_pillow(picture[top:, left:][:side, :side]) for top, left in corners])
+        for title, picture in columns.items()
+    ]
+    write_sheet(sheet_path(folder, example.name), drawn)
 
 
 def _telling_corners(truth: Levels, side: int) -> list[tuple[int, int]]:
