@@ -18,8 +18,9 @@ class Machine:
     backend: str | None = None  # by default the model's own
 
     def upscaler(self, model: AnyModel, rule: str | None = None) -> Upscaler:
-        backend = self.backend or model.runtime
-        return Upscaler(model, rule=rule, backend=backend, device=self.device, threads=self.threads)
+        return Upscaler(
+            model, rule=rule, backend=self.backend, device=self.device, threads=self.threads
+        )
 
 
 def with_blank_tables(model: AnyModel, patch: int, operator: str) -> AnyModel:

@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     machine = options.machine_from(arguments)
-    model = open_trained(arguments.model, arguments.scale)
+    model = open_trained(arguments.model, arguments.scale, machine.backend)
     tables = model.tables
     binning = Binning(tables.bins[2], tables.operator, tables.patch) if tables else Binning()
     binning = replace(binning, **options.given(arguments, vars(binning)))

@@ -108,7 +108,7 @@ class _Evaluation:
         smallest_result: int,
     ) -> None:
         self._arguments, self._source, self._number = arguments, source, number
-        self._model = model = open_trained(source, arguments.scale)
+        self._model = model = open_trained(source, arguments.scale, machine.backend)
         self._protocol = PROTOCOLS[arguments.protocol](model, arguments.rule, machine)
         self._rule = self._protocol.upscaler.rule
         default = Dial(eta=model.tables.default_eta[self._rule]) if model.tables else report.WIDEST

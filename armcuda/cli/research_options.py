@@ -68,7 +68,7 @@ def teacher_from(
     if "truth_share" not in shares:
         shares = {"truth_share": TRUTH_SHARE, **(trained or {}), **shares}
     share, name = shares["truth_share"], start_name(arguments.teacher, DEFAULT_SCALE)
-    upscaler = machine.upscaler(open_trained(arguments.teacher))
+    upscaler = machine.upscaler(open_trained(arguments.teacher, backend=machine.backend))
     return Teacher(name, upscaler, share, shares.get("clean_truth_share", share))
 
 

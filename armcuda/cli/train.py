@@ -31,6 +31,7 @@ _RECIPE_OPTIONS = {
     "reuse": (int, "how many steps each crop serves"),
     "graphics": (float, "the share of crops that are drawn text, line art and interfaces"),
     "screentone": (float, "the share of crops that are drawn as a printed comic's dots and ink"),
+    "smoothness": (float, "distil's penalty on steps in smooth areas, such as a JPEG's sky"),
     "mentor": (float, "the widest width's share in the target of the others"),
 }
 

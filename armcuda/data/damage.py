@@ -59,6 +59,7 @@ class Damage:
     noise: float = 0
     noise_levels: tuple[float, float] = (0, 0)
     coarse_noise: float = 0  # of the noisy ones
+    only_noise: float = 0  # of the noisy ones, which then meet no codec
     earlier_jpeg: float = 0  # these are compressed twice, as are most that change their size
     codecs: Mapping[str, Codec] = field(default_factory=dict)  # at most one of them
     # Above 1, each input is a frame of a sequence that is only downscaled and coded.
@@ -102,6 +103,8 @@ class Damage:
             grain = rng.uniform(*GRAIN_SIZES) if happens(self.coarse_noise) else 1
             small = add_noise(small, levels / grain**0.5, rng, grain)
             severities += [UNCODED_SEVERITY, min(levels / WORST_NOISE, 1)]
+            if not resized and happens(self.only_noise):
+                return small, max(severities)
         if happens(max(self.earlier_jpeg, RESIZED_JPEG_SHARE * resized)):
             small, harshness = _compress(small, "jpeg", self.codecs["jpeg"].settings, rng)
             severities.append(harshness)
@@ -160,13 +163,14 @@ DAMAGES = {
         other_reduction=0.4,
         clean=0.12,
         barely_lossy=0.5,
-        halftone=0.05,
-        earlier_size=0.25,
-        blur=0.12,
+        halftone=0.04,
+        earlier_size=0.18,
+        blur=0.1,
         sharpening=0.1,
-        noise=0.33,
-        noise_levels=(1, 26),
-        coarse_noise=0.35,
+        noise=0.4,
+        noise_levels=(3, 28),
+        coarse_noise=0.3,
+        only_noise=0.4,
         earlier_jpeg=0.1,
         codecs={
             "jpeg": Codec(0.74, (89, 30)),
@@ -227,7 +231,11 @@ def jpeg_severity(quality: int) -> float:
 def add_noise(picture: Levels, levels: float, rng: np.random.Generator, grain: float = 1) -> Levels:
     """Grey or coloured Gaussian noise, whose grains are about `grain` pixels wide."""
     height, width, channels = picture.shape
-    shape = (int(rng.choice((1, channels))), math.ceil(height / grain), math.ceil(width / grain))
+    shape = (
+        int(rng.choice((1, channels, channels))),
+        math.ceil(height / grain),
+        math.ceil(width / grain),
+    )
     planes = [
         Image.fromarray(plane).resize((width, height), Image.Resampling.BICUBIC)
         for plane in rng.standard_normal(shape, np.float32)

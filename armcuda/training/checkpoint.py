@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from armcuda.models.any_model import AnyModel
 from armcuda.models.catalogue import open_model
 from armcuda.models.container import read_container, write_container
 from armcuda.models.model import Model, full_context
@@ -103,6 +104,8 @@ def is_checkpoint(path: str | Path) -> bool:
     return kind_of(path) == KIND
 
 
-def open_trained(source: str, scale: int | None = None) -> Model:
+def open_trained(source: str, scale: int | None = None, backend: str | None = None) -> AnyModel:
     """A shipped name, a model file or a checkpoint, as a model."""
-    return open_model(Checkpoint.load(source).model() if is_checkpoint(source) else source, scale)
+    return open_model(
+        Checkpoint.load(source).model() if is_checkpoint(source) else source, scale, backend
+    )

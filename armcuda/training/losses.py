@@ -15,10 +15,9 @@ LOG_FLOOR = 1.5 / 255  # errors below this no longer raise a crop's weight
 PSNR_FLOOR = 0.7 / 255  # the same for "psnr", as soft video is that near its truth
 LOG_GAIN = 0.02  # makes the gradient about as large as that of "rms", for the same clipping
 STEP_FLOOR = 0.7 / 255  # a crop whose errors jump by much more is detail, and not a smooth area
-STEP_GAIN = 0.08
 
 
-def loss_of(kind: str, errors: Tensor, scale: int) -> Tensor:
+def loss_of(kind: str, errors: Tensor, scale: int, smoothness: float = 0) -> Tensor:
     """`errors` is `(N, channels * scale**2, H, W)`; it is fastest with its channels last."""
     errors = errors.permute(0, 2, 3, 1)
     if kind == "l1":
@@ -29,7 +28,9 @@ def loss_of(kind: str, errors: Tensor, scale: int) -> Tensor:
     if kind == "psnr":
         return (mean_squares / PSNR_FLOOR**2).log1p().mean() * LOG_GAIN
     if kind == "log":
-        return (mean_squares / LOG_FLOOR**2).log1p().mean() * LOG_GAIN + _step_loss(errors, scale)
+        return (mean_squares / LOG_FLOOR**2).log1p().mean() * LOG_GAIN + smoothness * _step_loss(
+            errors, scale
+        )
     return (mean_squares + RMS_FLOOR**2).sqrt().mean()
 
 
@@ -43,7 +44,7 @@ def _step_loss(errors: Tensor, scale: int) -> Tensor:
         steps.square().sum((1, 2, 3)) / max(steps[0].numel(), 1)
         for steps in (coarse.diff(dim=1), coarse.diff(dim=2))
     )
-    return torch.mean((down + across) / (down + across + STEP_FLOOR**2)) * STEP_GAIN
+    return torch.mean((down + across) / (down + across + STEP_FLOOR**2))
 
 
 @cache

@@ -36,12 +36,13 @@ class Recipe:
     # Stretches and recolours crops, so that a small folder gives more variety.
     distort: bool = False
     screentone: float = 0.0  # the share of crops that are drawn as a printed comic
+    smoothness: float = 0.08  # the weight of the "log" loss's penalty on steps
 
     def __post_init__(self) -> None:
         for field in ("steps", "batch", "patch", "rate", "contrast", "reuse"):
             if not 0 < getattr(self, field) < math.inf:
                 raise ValueError(f"{field} must be positive, not {getattr(self, field)}")
-        for field in ("graphics", "screentone", "mentor"):
+        for field in ("graphics", "screentone", "mentor", "smoothness"):
             if not 0 <= getattr(self, field) <= 1:
                 raise ValueError(f"{field} is a share from 0 to 1, not {getattr(self, field)}")
         if self.reuse > MOST_REUSE:

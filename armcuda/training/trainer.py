@@ -129,10 +129,10 @@ class _Loss(nn.Module):
         widest, losses = graph.branches - 1, []
         if recipe.mentor and branch != widest:
             best = self._result(inputs, widest).to(wanted.dtype)
-            losses.append(loss_of(recipe.loss, best - wanted, graph.scale))
+            losses.append(loss_of(recipe.loss, best - wanted, graph.scale, recipe.smoothness))
             wanted = torch.lerp(wanted, best.detach(), recipe.mentor)
         errors = self._result(inputs, branch).to(wanted.dtype) - wanted
-        return torch.stack([*losses, loss_of(recipe.loss, errors, graph.scale)])
+        return torch.stack([*losses, loss_of(recipe.loss, errors, graph.scale, recipe.smoothness)])
 
     def _result(self, inputs: Tensor, branch: int) -> Tensor:
         with torch.autocast(inputs.device.type, self._half_type, self._half_type is not None):

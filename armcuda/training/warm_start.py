@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from armcuda.data.folders import CHECKPOINT_FILE, MODEL_FILE
-from armcuda.models.catalogue import DEFAULT_SCALE, shipped_models
+from armcuda.models.catalogue import DEFAULT_SCALE, open_graph_model, shipped_models
 from armcuda.networks.graph import Graph
 from armcuda.networks.supernet import Supernet
 from armcuda.training.checkpoint import open_trained
@@ -18,7 +18,9 @@ from armcuda.training.checkpoint import open_trained
 
 def start_from(supernet: Supernet, source: str) -> None:
     """`source` is a shipped name, with or without a scale as in "plain-x4", or a file."""
-    donor = open_trained(*_shipped(source, supernet.graph.scale) or (source, None))
+    donor = open_graph_model(
+        open_trained(*_shipped(source, supernet.graph.scale) or (source, None))
+    )
     if not warm_start(supernet, donor.graph, donor.weights):
         raise ValueError(f"{source} has no layer in common with {supernet.graph.backbone}")
 

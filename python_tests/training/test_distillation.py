@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from guests.guest_networks import Enlarger, export
 from PIL import Image
 from support import largest_difference, psnr, random_model
 from training.picture_sets import photograph, picture_folder, refuse, succeed
@@ -104,6 +105,20 @@ def test_crops_of_one_pixel_can_be_taught(train, tmp_path, capsys):
         capsys, *train, "--patch", 1, "--screentone", 0.2, "--steps", 3, "-o", tmp_path / "run"
     )
     assert "step 3: loss 0." in out
+
+
+def test_a_guest_teaches_and_is_calibrated_and_evaluated(train, tmp_path, capsys):
+    guest, valid = export(Enlarger(pools=True), tmp_path / "guest.onnx"), tmp_path / "valid"
+    words = (*train, "--teacher", guest, "--backend", "onnx", "--steps", 2)
+    succeed(capsys, *words, "-o", tmp_path / "run")
+    assert Model.load(tmp_path / "run/model.safetensors").training["teacher"] == "guest"
+    assert "no graph" in refuse(capsys, *words, "--start-from", guest, "-o", tmp_path / "other")
+
+    routed = tmp_path / "routed.safetensors"
+    succeed(capsys, "calibrate", guest, valid, "-o", routed, "--plot", tmp_path / "tables.svg")
+    dials = ("--eta", 0, "--eta", "inf", "--teacher", guest, "--truth-share", 0, "--json")
+    cheap, full = json.loads(succeed(capsys, "eval", valid, "--model", routed, *dials))
+    assert cheap["cost"] == 0 < full["cost"] and cheap["psnr"] < full["psnr"]
 
 
 def test_bad_shares_are_refused(train, tmp_path, capsys):

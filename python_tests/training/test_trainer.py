@@ -113,9 +113,9 @@ def test_the_log_loss_weighs_a_faint_error_like_a_strong_one():
 def test_the_log_loss_minds_a_step_in_a_smooth_area_and_not_in_detail():
     rows = torch.arange(16.0).view(1, 1, 16, 1).expand(1, 12, 16, 9)
     steps, slope = ((each - each.mean()) / each.std() / 255 for each in (rows // 4 % 2, rows))
-    assert loss_of("log", steps, 2) > 3 * loss_of("log", slope, 2)
+    assert loss_of("log", steps, 2, 0.08) > 3 * loss_of("log", slope, 2, 0.08)
     detail = 0.05 * torch.randn(rows.shape, generator=torch.Generator().manual_seed(0))
-    assert loss_of("log", detail + steps, 2) < 1.01 * loss_of("log", detail + slope, 2)
+    assert loss_of("log", detail + steps, 2, 0.08) < 1.01 * loss_of("log", detail + slope, 2, 0.08)
 
 
 def test_a_mentor_learns_the_truth_and_is_part_of_the_narrow_widths_target(new_trainer, crops):
