@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda.models.any_model import INTERPOLATION_REACH, KIND, AnyModel, LayerCost
-from armcuda.models.any_model import UNCALIBRATED_PATCH as UNCALIBRATED_PATCH
 from armcuda.models.container import Tensors, damage_named, read_container, with_prefix
 from armcuda.models.tables import Tables
 from armcuda.networks.costs import (

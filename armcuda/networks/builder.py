@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from armcuda.networks.graph import Graph
-from armcuda.networks.node_checks import require
+from armcuda.networks.graph import Graph, ValueShape, next_shape
+from armcuda.networks.node_checks import LARGEST_FLOAT, check_fields, require
 from armcuda.networks.nodes import (
     INPUT,
     Activate,
@@ -29,12 +31,15 @@ from armcuda.networks.nodes import (
     Unshuffle,
 )
 
-Constant = float | Sequence[float]  # one number, or one for each channel
+LARGEST_FOLD = 4
 
 
 @dataclass(frozen=True)
 class Value:
-    """The image, or what an operation made. `+`, `-` and `*` take values and constants."""
+    """The image, or what an operation made.
+
+    `+`, `-` and `*` take values and constants: one number, or one for each channel.
+    """
 
     builder: Builder
     index: int
@@ -42,28 +47,41 @@ class Value:
     # Makes numpy leave `array * value` to the methods below.
     __array_ufunc__ = None
 
-    def __add__(self, other: Value | Constant) -> Value:
-        if isinstance(other, Value):
-            return self.builder.append(Add(self.builder.indices(self, other)))
-        return self.builder.append(Affine(self.index, shift=_numbers(other)))
+    @property
+    def node(self) -> Node | None:
+        return None if self.index == INPUT else self.builder.nodes[self.index - 1]
 
-    def __mul__(self, other: Value | Constant) -> Value:
+    @property
+    def channels(self) -> int:
+        return self.builder.shape(self).channels[0]
+
+    @property
+    def zoom(self) -> Fraction:
+        """Its size as a multiple of the image's."""
+        return Fraction(self.builder.shape(self).zoom, LARGEST_FOLD)
+
+    def __add__(self, other: Value | ArrayLike) -> Value:
         if isinstance(other, Value):
-            return self.builder.append(Multiply(self.builder.indices(self, other)))
-        return self.builder.append(Affine(self.index, scale=_numbers(other)))
+            return self.builder.join(Add, self, other)
+        return self.builder.affine(self, shift=other)
+
+    def __mul__(self, other: Value | ArrayLike) -> Value:
+        if isinstance(other, Value):
+            return self.builder.join(Multiply, self, other)
+        return self.builder.affine(self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
     def __neg__(self) -> Value:
         return self * -1
 
-    def __sub__(self, other: Value | Constant) -> Value:
-        return self + (-other if isinstance(other, Value) else [-x for x in _numbers(other)])
+    def __sub__(self, other: Value | ArrayLike) -> Value:
+        return self + (-other if isinstance(other, Value) else np.negative(_numbers(other)))
 
-    def __rsub__(self, other: Constant) -> Value:
+    def __rsub__(self, other: ArrayLike) -> Value:
         return -self + other
 
-    def __truediv__(self, other: Constant) -> Value:
+    def __truediv__(self, other: ArrayLike) -> Value:
         return self * [1 / x for x in _numbers(other)]
 
 
@@ -83,7 +101,8 @@ class Builder:
         self.padding: Padding = "zeros"
         self.mean: Sequence[float] = (0.0, 0.0, 0.0)
         self.skip: Interpolation | Literal["none"] = "none"
-        self._nodes: list[Node] = []
+        self.nodes: list[Node] = []
+        self._shapes: list[ValueShape] = []
         self._layer_count = 0
 
     def conv(
@@ -108,8 +127,7 @@ class Builder:
         A list of sources is concatenated. `channels` counts what is left after enlarging by
         `upscale`. Layers given the same `name` share their weights.
         """
-        name = name or f"layer{self._layer_count}"
-        self._layer_count += 1
+        name = self._new_name(name)
         require(
             not centred or activation != "none",
             f"layer {name} is centred, which needs a bias and an activation",
@@ -122,7 +140,7 @@ class Builder:
         made = (channels * factor**2,)
         x = self.append(Conv(fed, name, made, kernel, groups, bias, stride, zero_mean))
         if residual is not None:
-            x = self.append(Add(self.indices(x, residual)))
+            x = self.join(Add, x, residual)
         if activation != "none":
             slope = slope if activation == "leaky" else 0.0
             x = self.append(Activate(x.index, activation, name, slope, centred=centred))
@@ -130,13 +148,13 @@ class Builder:
 
     def activate(self, source: Value, function: ActivationName, slope: float = 0.1) -> Value:
         """`slope` is that of "leaky". "prelu" learns one slope for all channels."""
-        name = f"prelu{len(self._nodes)}" if function == "prelu" else ""
+        name = f"prelu{len(self.nodes)}" if function == "prelu" else ""
         slope = slope if function == "leaky" else 0.0
         return self.append(Activate(self._index(source), function, name, slope))
 
     def prelu(self, source: Value, name: str | None = None) -> Value:
         """Learns a slope for each channel, as the parameter `NAME.slope`."""
-        name = name or f"prelu{len(self._nodes)}"
+        name = name or f"prelu{len(self.nodes)}"
         return self.append(Activate(self._index(source), "prelu", name, per_channel=True))
 
     def relu(self, source: Value) -> Value:
@@ -149,10 +167,18 @@ class Builder:
         return self.activate(source, "sigmoid")
 
     def clip(self, source: Value, low: float = 0.0, high: float = 1.0) -> Value:
-        return self.append(Clip(self._index(source), float(low), float(high)))
+        bounds = np.clip([low, high], -LARGEST_FLOAT, LARGEST_FLOAT).tolist()
+        return self.append(Clip(self._index(source), *map(float, bounds)))
+
+    def affine(self, source: Value, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> Value:
+        return self.append(Affine(self._index(source), _numbers(scale), _numbers(shift)))
+
+    def join(self, kind: type[Add | Multiply], first: Value, second: Value) -> Value:
+        return self.append(kind((self._index(first), self._index(second))))
 
     def concat(self, sources: Sequence[Value]) -> Value:
-        return sources[0] if len(sources) == 1 else self.append(Concat(self.indices(*sources)))
+        indices = tuple(map(self._index, sources))
+        return sources[0] if len(sources) == 1 else self.append(Concat(indices))
 
     def pad(self, source: Value, mode: Padding) -> Value:
         """The same value, which convolutions read beyond its border in this way."""
@@ -169,34 +195,39 @@ class Builder:
         return self.append(Resize(self._index(source), factor, mode))
 
     def append(self, node: Node) -> Value:
-        self._nodes.append(node)
-        return Value(self, len(self._nodes))
+        self.nodes.append(node)
+        return Value(self, len(self.nodes))
 
-    def indices(self, *values: Value) -> tuple[int, ...]:
-        return tuple(map(self._index, values))
+    def shape(self, value: Value) -> ValueShape:
+        """Worked out only when it is asked for, as `channels` may be set late."""
+        shapes = self._shapes = self._shapes or [ValueShape(LARGEST_FOLD, (self.channels,))]
+        for node in self.nodes[len(shapes) - 1 : value.index]:
+            check_fields(node, len(shapes), 1)
+            shapes.append(next_shape(node, shapes))
+        return shapes[value.index]
 
     def finish(self, scale: int) -> list[Node]:
         """The operations so far, with those that `mean`, `padding` and `skip` stand for."""
         mean = _numbers(self.mean)
         nodes: list[Node] = [Affine(INPUT, shift=tuple(-x for x in mean))] if any(mean) else []
         image = padded_image = len(nodes)
-        convolved = (node for node in self._nodes if isinstance(node, Conv | Concat))
+        convolved = (node for node in self.nodes if isinstance(node, Conv | Concat))
         if self.padding != "zeros" and any(INPUT in node.operands for node in convolved):
             nodes.append(Pad(image, self.padding))
             padded_image = len(nodes)
         offset = len(nodes)
-        for node in self._nodes:
+        for node in self.nodes:
             first = padded_image if isinstance(node, Conv | Concat) else image
-            moved = tuple(operand + offset if operand else first for operand in node.operands)
-            if isinstance(node, Add | Multiply | Concat):
-                nodes.append(replace(node, operands=moved))
-            else:
-                nodes.append(replace(node, source=moved[0]))
+            nodes.append(node.reading([each + offset if each else first for each in node.operands]))
         if any(mean):
             nodes.append(Affine(len(nodes), shift=mean))
         if self.skip != "none":
             nodes += [Resize(INPUT, scale, self.skip), Add((len(nodes), len(nodes) + 1))]
         return nodes
+
+    def _new_name(self, given: str | None = None) -> str:
+        self._layer_count += 1
+        return given or f"layer{self._layer_count - 1}"
 
     def _index(self, value: Value) -> int:
         require(
@@ -232,5 +263,5 @@ def _joined(versions: Sequence[Node]) -> Node:
     return replace(versions[0], channels=channels) if isinstance(versions[0], Conv) else versions[0]
 
 
-def _numbers(constant: Constant) -> tuple[float, ...]:
+def _numbers(constant: ArrayLike) -> tuple[float, ...]:
     return tuple(np.asarray(constant, np.float64).reshape(-1).tolist())

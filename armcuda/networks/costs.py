@@ -24,12 +24,6 @@ def multiply_adds(graph: Graph, branch: int) -> int:
     return math.ceil(work / graph.fold**2)
 
 
-def branch_costs(graph: Graph) -> list[float]:
-    """Each branch's work as a share of the widest's."""
-    work = [multiply_adds(graph, branch) for branch in range(graph.branches)]
-    return [amount / work[-1] for amount in work]
-
-
 def paper_flops(graph: Graph, branch: int) -> int:
     """The ARM paper's count for one patch, which takes a transposed layer at its output's size."""
     if branch == 0:
@@ -58,7 +52,7 @@ def halos(graph: Graph, context: int) -> list[int]:
     reaches = _reaches(graph)
     return [
         min(
-            math.ceil(reaches[layer.value] / layer.conv.stride),
+            math.ceil(reaches[layer.value] / layer.conv.transposed_stride),
             math.ceil(context * layer.zoom / graph.fold),
         )
         for layer in graph.layers

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, assert_never
@@ -98,11 +99,9 @@ class Graph:
     def shapes(self) -> tuple[ValueShape, ...]:
         shapes = [ValueShape(self.fold, (self.channels,) * len(self.widths))]
         for value, node in enumerate(self.nodes, 1):
-            where = describe(node, value)
-            shape = _result_shape(node, [shapes[operand] for operand in node.operands], where)
-            require(shape.zoom <= self.scale * self.fold, f"{where} enlarges beyond the scale")
-            require(shape.channels[-1] <= MAX_CHANNELS, f"{where} has over {MAX_CHANNELS} channels")
-            shapes.append(shape)
+            shapes.append(next_shape(node, shapes))
+            is_within = shapes[-1].zoom <= self.scale * self.fold
+            require(is_within, f"{describe(node, value)} enlarges beyond the scale")
         return tuple(shapes)
 
     @cached_property
@@ -117,7 +116,12 @@ class Graph:
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
         return tuple(
-            Layer(node, value, self.shapes[node.source].zoom, node.stride * self._shuffled(value))
+            Layer(
+                node,
+                value,
+                self.shapes[node.source].zoom,
+                node.transposed_stride * self._shuffled(value),
+            )
             for value, node in enumerate(self.nodes, 1)
             if isinstance(node, Conv)
         )
@@ -167,7 +171,7 @@ class Graph:
         return shapes
 
     def to_dict(self) -> dict[str, Any]:
-        nodes = [{"kind": type(node).__name__.lower(), **asdict(node)} for node in self.nodes]
+        nodes = list(map(_node_to_dict, self.nodes))
         header = ("backbone", "scale", "widths", "channels")
         return {name: getattr(self, name) for name in header} | {"nodes": nodes}
 
@@ -246,6 +250,14 @@ class Graph:
         return weights
 
 
+def next_shape(node: Node, earlier: Sequence[ValueShape]) -> ValueShape:
+    """Of the value that a node makes, from the shapes of all values before it."""
+    where = describe(node, len(earlier))
+    shape = _result_shape(node, [earlier[operand] for operand in node.operands], where)
+    require(shape.channels[-1] <= MAX_CHANNELS, f"{where} has over {MAX_CHANNELS} channels")
+    return shape
+
+
 def _result_shape(node: Node, operands: list[ValueShape], where: str) -> ValueShape:
     zoom, channels = operands[0]
     require(all(each.zoom == zoom for each in operands), f"{where} joins values of different sizes")
@@ -255,7 +267,7 @@ def _result_shape(node: Node, operands: list[ValueShape], where: str) -> ValueSh
                 all(count % node.groups == 0 for count in (*channels, *node.channels)),
                 f"{where} has {node.groups} groups, which do not divide its channels",
             )
-            return ValueShape(zoom * node.stride, node.channels)
+            return ValueShape(zoom * node.transposed_stride, node.channels)
         case Activate() | Clip() | Pad():
             return operands[0]
         case Affine():
@@ -293,9 +305,17 @@ def _result_shape(node: Node, operands: list[ValueShape], where: str) -> ValueSh
             assert_never(node)
 
 
+def _node_to_dict(node: Node) -> dict[str, Any]:
+    """Files call `transposed_stride` just "stride"."""
+    fields = {key.removeprefix("transposed_"): item for key, item in asdict(node).items()}
+    return {"kind": type(node).__name__.lower(), **fields}
+
+
 def _node_from_dict(fields: dict[str, Any]) -> Node:
     kind = fields.pop("kind")
     require(kind in NODE_TYPES, f"the operation {kind!r} is unknown: upgrade armcuda")
+    if "stride" in fields:
+        fields["transposed_stride"] = fields.pop("stride")
     return NODE_TYPES[kind](**fields)
 
 

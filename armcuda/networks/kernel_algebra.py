@@ -6,21 +6,23 @@ channel `c` at sub-pixel position `(y, x)`.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from armcuda.networks.costs import RESIZE_RADII
-from armcuda.networks.nodes import Conv
 from armcuda.networks.program import Floats
 
 
-def sub_pixel_kernels(transposed: Floats, conv: Conv) -> Floats:
-    """For a transposed convolution."""
-    # Phase p of an output pixel meets the input pixel at offset t through tap p + padding - s * t.
-    phases, offsets, taps = np.ogrid[: conv.stride, -conv.radius : conv.radius + 1, : conv.kernel]
-    meets = taps == phases + conv.transposed_padding - conv.stride * offsets
-    return _by_phase(transposed.swapaxes(0, 1), meets.astype(np.float32))
+def sub_pixel_kernels(transposed: Floats, stride: int, pads: Sequence[int]) -> Floats:
+    """For a transposed convolution that cuts `pads` from its top, left, bottom and right."""
+    radius, shares = -(-max(pads) // stride), []
+    for size, pad in zip(transposed.shape[2:], pads, strict=False):
+        # Phase p of an output pixel meets the input pixel at offset t through tap p + pad - s * t.
+        phases, offsets, taps = np.ogrid[:stride, -radius : radius + 1, :size]
+        shares.append((taps == phases + pad - stride * offsets).astype(np.float32))
+    return _by_phase(transposed.swapaxes(0, 1), *shares)
 
 
 def kernels_after_repeat(kernels: Floats, factor: int) -> Floats:
@@ -78,7 +80,8 @@ def widened(kernels: Floats, side: int) -> Floats:
     return np.pad(kernels, ((0, 0), (0, 0), (margin,) * 2, (margin,) * 2)) if margin else kernels
 
 
-def _by_phase(kernels: Floats, shares: Floats) -> Floats:
-    """`shares[phase, offset, tap]` is how much of a tap falls on the source pixel at an offset."""
-    made = np.einsum("oiab,pya,qxb->opqiyx", kernels, shares, shares, optimize=True)
+def _by_phase(kernels: Floats, rows: Floats, columns: Floats | None = None) -> Floats:
+    """`rows[phase, offset, tap]` is how much of a tap falls on the source pixel at an offset."""
+    columns = rows if columns is None else columns
+    made = np.einsum("oiab,pya,qxb->opqiyx", kernels, rows, columns, optimize=True)
     return np.asarray(made.reshape(-1, *made.shape[3:]), np.float32)

@@ -35,6 +35,7 @@ from armcuda.networks.nodes import (
     Resize,
     Shuffle,
     Unshuffle,
+    needed_for,
 )
 from armcuda.networks.program import (
     MAX_ADDENDS,
@@ -107,10 +108,10 @@ class _Lowering:
         graph, gates = self._graph, find_gates(self._graph)
         within_gates = {value for gate in gates.values() for value in gate.inner}
         gated_sums = {gate.sum for gate in gates.values()}
-        needed = _ancestors(graph, wanted)
         forms = {INPUT: self._image}
-        for value, node in enumerate(graph.nodes, 1):
-            if value not in needed or value in within_gates:
+        for value in needed_for(graph.nodes, wanted):
+            node = graph.nodes[value - 1]
+            if value in within_gates:
                 continue
             if value in gates:
                 form: Form = self._gated(gates[value], forms)
@@ -185,14 +186,15 @@ class _Lowering:
         bias = self._weights[f"{conv.name}.bias"][:made] if conv.bias else np.zeros(made, "float32")
         if conv.zero_mean:
             kernels = kernels - kernels.mean((2, 3), keepdims=True)
-        if conv.transposed:
-            kernels, bias = sub_pixel_kernels(kernels, conv), bias.repeat(conv.stride**2)
+        if (stride := conv.transposed_stride) > 1:
+            kernels = sub_pixel_kernels(kernels, stride, [conv.transposed_padding] * 4)
+            bias = bias.repeat(stride**2)
         view = self._padded_as(conv.source, form)
         if conv.transposed or any(part.border == Border.REFLECT for part in view.parts):
             view = self._unrepeated(view)
         if conv.radius:
             view = replace(view, parts=tuple(map(self._zero_beyond_border, view.parts)))
-        return view.convolved(ungrouped(kernels, conv.groups), bias, conv.stride, conv.groups)
+        return view.convolved(ungrouped(kernels, conv.groups), bias, stride, conv.groups)
 
     def _activate(self, draft: Draft, node: Activate) -> Draft:
         slopes = np.full(draft.channels, node.slope, np.float32)
@@ -295,14 +297,6 @@ def _image_mean(graph: Graph) -> Floats:
         mean = -shift / scale
     # A mean far from any colour would cost the pixels their precision.
     return np.where(np.abs(mean) <= 2, mean + 0.0, 0).astype(np.float32)
-
-
-def _ancestors(graph: Graph, value: int) -> set[int]:
-    found = {value}
-    for earlier in range(value, 0, -1):
-        if earlier in found:
-            found.update(graph.nodes[earlier - 1].operands)
-    return found
 
 
 def _activation(function: ActivationName) -> Activation:

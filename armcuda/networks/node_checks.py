@@ -35,9 +35,13 @@ MAX_WEIGHTS = 2**27  # after lowering, counting shared and grouped layers in ful
 LARGEST_FLOAT = 3.4e38
 
 
+class InvalidNetworkError(ValueError):
+    """Beyond a limit of our graphs, or no network at all."""
+
+
 def require(holds: bool, complaint: str) -> None:
     if not holds:
-        raise ValueError(f"invalid network: {complaint}")
+        raise InvalidNetworkError(f"invalid network: {complaint}")
 
 
 def is_whole(value: object, lowest: int, highest: int) -> bool:
@@ -115,8 +119,8 @@ def _convolution_checks(conv: Conv, width_count: int) -> dict[str, bool]:
         "needs a positive number of groups": is_whole(conv.groups, 1, MAX_CHANNELS),
         "is transposed, which needs one group and a stride from 2 to the kernel's size": (
             odd_kernel
-            and is_whole(conv.stride, 1, min(conv.kernel, MAX_SCALE))
-            and (conv.stride == 1 or conv.groups == 1)
+            and is_whole(conv.transposed_stride, 1, min(conv.kernel, MAX_SCALE))
+            and (conv.transposed_stride == 1 or conv.groups == 1)
         ),
         **_flags(conv.bias, conv.zero_mean),
     }

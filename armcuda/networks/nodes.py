@@ -6,8 +6,9 @@ No node changes a value's size, except by a whole factor.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal, get_args
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self, get_args
 
 ActivationName = Literal["relu", "leaky", "prelu", "tanh", "sigmoid", "silu"]
 Padding = Literal["zeros", "edge", "reflect"]
@@ -24,10 +25,16 @@ class _OfOne:
     def operands(self) -> tuple[int, ...]:
         return (self.source,)
 
+    def reading(self, operands: Sequence[int]) -> Self:
+        return replace(self, source=operands[0])
+
 
 @dataclass(frozen=True)
 class _OfSeveral:
     operands: tuple[int, ...]
+
+    def reading(self, operands: Sequence[int]) -> Self:
+        return replace(self, operands=tuple(operands))
 
 
 @dataclass(frozen=True)
@@ -39,22 +46,22 @@ class Conv(_OfOne):
     kernel: int
     groups: int = 1
     bias: bool = True
-    stride: int = 1  # above 1 it is transposed, and enlarges by this
+    transposed_stride: int = 1  # above 1 it is a transposed convolution, which enlarges by this
     zero_mean: bool = False  # each kernel has its mean removed
 
     @property
     def transposed(self) -> bool:
-        return self.stride > 1
+        return self.transposed_stride > 1
 
     @property
     def transposed_padding(self) -> int:
-        return (self.kernel - self.stride + 1) // 2
+        return (self.kernel - self.transposed_stride + 1) // 2
 
     @property
     def radius(self) -> int:
         """How far from a pixel it reads, in pixels of its source."""
         if self.transposed:
-            return (self.transposed_padding + self.stride - 1) // self.stride
+            return -(-self.transposed_padding // self.transposed_stride)
         return self.kernel // 2
 
 
@@ -129,3 +136,12 @@ Node = (
     Conv | Activate | Clip | Affine | Add | Multiply | Concat | Pad | Shuffle | Unshuffle | Resize
 )
 NODE_TYPES: dict[str, type[Node]] = {kind.__name__.lower(): kind for kind in get_args(Node)}
+
+
+def needed_for(nodes: Sequence[Node], result: int) -> list[int]:
+    """In order, the result and the values that it is made from, apart from the image."""
+    needed = {result}
+    for value in range(result, INPUT, -1):
+        if value in needed:
+            needed.update(nodes[value - 1].operands)
+    return sorted(needed - {INPUT})

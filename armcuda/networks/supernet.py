@@ -183,7 +183,7 @@ class _Evaluation:
             x = torch.cat(padded, 1) if len(padded) > 1 else padded[0]
         if not conv.transposed:
             return F.conv2d(x, weight, bias, padding=conv.radius - margin, groups=conv.groups)
-        stride, padding = conv.stride, conv.transposed_padding
+        stride, padding = conv.transposed_stride, conv.transposed_padding
         extra = 2 * padding + stride - conv.kernel
         return F.conv_transpose2d(x, weight, bias, stride, padding + margin * stride, extra)
 
@@ -258,7 +258,11 @@ def _initial_weights(graph: Graph, seed: int) -> dict[str, Tensor]:
     for layer in graph.layers:
         conv, weight = layer.conv, weights[f"{layer.name}.weight"]
         outputs, inputs, kernel, _ = weight.shape
-        fan_in = outputs * (kernel / conv.stride) ** 2 if conv.transposed else weight[0].numel()
+        fan_in = (
+            outputs * (kernel / conv.transposed_stride) ** 2
+            if conv.transposed
+            else weight[0].numel()
+        )
         weight.normal_(0, 1 / math.sqrt(fan_in), generator=generator)
         readers = [graph.maker(reader) for reader in graph.readers[layer.value]]
         if layer is graph.layers[-1] or all(isinstance(reader, Add) for reader in readers):

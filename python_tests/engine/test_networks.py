@@ -62,7 +62,7 @@ def test_a_convolution_between_shuffles_is_a_periodic_convolution(factor):
 @pytest.mark.parametrize("stride", [2, 3, 4])
 @pytest.mark.parametrize("kernel", [5, 7, 9])
 def test_a_transposed_convolution_is_a_convolution_and_a_shuffle(stride, kernel):
-    layer = Conv(0, "up", (2,), kernel, stride=stride)
+    layer = Conv(0, "up", (2,), kernel, transposed_stride=stride)
     generator = torch.Generator().manual_seed(0)
     weight = torch.randn(3, 2, kernel, kernel, generator=generator)
     image = torch.rand(1, 3, 5, 7, generator=generator)
@@ -72,7 +72,7 @@ def test_a_transposed_convolution_is_a_convolution_and_a_shuffle(stride, kernel)
         ..., : 5 * stride, : 7 * stride
     ]
     rewritten = F.conv2d(
-        image, torch.tensor(sub_pixel_kernels(weight.numpy(), layer)), padding="same"
+        image, torch.tensor(sub_pixel_kernels(weight.numpy(), stride, [start] * 4)), padding="same"
     )
     torch.testing.assert_close(F.pixel_shuffle(rewritten, stride), expected)
 

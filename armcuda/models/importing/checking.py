@@ -19,7 +19,7 @@ SIDE = 16
 HEADROOM = 16  # the engine clamps its result, so it makes one that is this many times fainter
 
 
-def sound_model(readings: Sequence[Model], name: str) -> Model:
+def checked_model(readings: Sequence[Model], name: str) -> Model:
     """The first reading of a file, unless only another enlarges the picture."""
     usual, *others = readings
     likeness = _likeness(usual)

@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from armcuda.models.importing.errors import check_weight_count, intact, supported
-from armcuda.networks.kernel_algebra import widened
+from armcuda.networks.kernel_algebra import sub_pixel_kernels, widened
 from armcuda.networks.node_checks import MAX_KERNEL, MAX_SCALE
 from armcuda.networks.program import Floats
 
 
-class Filter(NamedTuple):
+class ConvWeights(NamedTuple):
     kernels: Floats  # [output, input, row, column]
     bias: Floats
+
+    @staticmethod
+    def of(kernels: NDArray[Any], bias: NDArray[Any] | None) -> ConvWeights:
+        bias = np.zeros(len(kernels)) if bias is None else bias
+        intact(bias.shape == (len(kernels),), "a convolution's bias does not fit its weights")
+        return ConvWeights(*(np.require(each, np.float32, ["C", "A"]) for each in (kernels, bias)))
 
     @property
     def side(self) -> int:
         return int(self.kernels.shape[2])
 
-    def then(self, second: Filter) -> Filter:
+    def then(self, second: ConvWeights) -> ConvWeights:
         """This and a second convolution as one, where nothing is padded between them."""
         side = _checked_side(self.side + second.side - 1)
         shape = (len(second.bias), self.kernels.shape[1], side, side)
@@ -31,13 +38,13 @@ class Filter(NamedTuple):
         for y, x in np.ndindex(second.side, second.side):
             share = np.tensordot(second.kernels[:, :, y, x], self.kernels, 1)
             kernels[:, :, y : y + self.side, x : x + self.side] += share
-        return Filter(kernels, second.bias + second.kernels.sum((2, 3)) @ self.bias)
+        return ConvWeights(kernels, second.bias + second.kernels.sum((2, 3)) @ self.bias)
 
-    def plus(self, other: Filter) -> Filter:
+    def plus(self, other: ConvWeights) -> ConvWeights:
         """The sum of two convolutions of one source. The other must be no larger."""
         alike = self.kernels.shape[:2] == other.kernels.shape[:2]
         intact(alike, "two branches of a layer differ in their channels")
-        return Filter(self.kernels + widened(other.kernels, self.side), self.bias + other.bias)
+        return ConvWeights(self.kernels + widened(other.kernels, self.side), self.bias + other.bias)
 
 
 def same_pads(kernel: Sequence[int], dilation: Sequence[int], more_first: bool) -> list[int]:
@@ -47,7 +54,9 @@ def same_pads(kernel: Sequence[int], dilation: Sequence[int], more_first: bool) 
     return before + [span - pad for span, pad in zip(spans, before, strict=True)]
 
 
-def centred(kernels: Floats, pads: Sequence[int], dilation: Sequence[int]) -> tuple[Floats, int]:
+def square_kernels(
+    kernels: Floats, pads: Sequence[int], dilation: Sequence[int]
+) -> tuple[Floats, int]:
     """The same convolution with an odd, square, dense kernel, and one pad for all sides."""
     intact(min(pads) >= 0 and min(dilation) >= 1, "a convolution has a negative pad or dilation")
     top, left, bottom, right = (max(pads) - pad for pad in pads)
@@ -76,14 +85,9 @@ def before_shuffle(kernels: Floats, stride: int, pads: Sequence[int]) -> Floats:
         rows - top - bottom == columns - left - right == stride and min(top, left) >= 0,
         "a transposed convolution that does not enlarge by exactly its stride",
     )
-    radius = -(-max(pads) // stride)
-    side = _checked_side(2 * radius + 1)
+    side = _checked_side(2 * -(-max(pads) // stride) + 1)
     check_weight_count(inputs * outputs * (side * stride) ** 2)
-    # With whole strides of padding, the taps are a grid of source pixels by sub-pixel positions.
-    margins = [radius * stride - pad for pad in pads]
-    grid = np.pad(kernels, [(0, 0), (0, 0), margins[::2], margins[1::2]])
-    grid = grid.reshape(inputs, outputs, side, stride, side, stride)[:, :, ::-1, :, ::-1]
-    return grid.transpose(1, 3, 5, 0, 2, 4).reshape(-1, inputs, side, side)
+    return sub_pixel_kernels(np.asarray(kernels, np.float32), stride, pads)
 
 
 def _checked_side(side: int) -> int:

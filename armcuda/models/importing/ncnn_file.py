@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 import ml_dtypes
 import numpy as np
 
+from armcuda.models.importing.builder import Array, image_channels
 from armcuda.models.importing.errors import check_weight_bytes, intact, supported
-from armcuda.models.importing.trace import Array, image_channels
 
 MAGIC = "7767517"
 LARGEST_PARAM_FILE = 2**23

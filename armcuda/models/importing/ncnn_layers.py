@@ -1,14 +1,15 @@
-"""ncnn's layers as operations of a trace. The numbered settings are those of ncnn's manual."""
+"""ncnn's layers as operations of a graph. The numbered settings are those of ncnn's manual."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
+from operator import add, mul
 from pathlib import Path
 
 import numpy as np
 
+from armcuda.models.importing.builder import Arithmetic, Array, ImportBuilder, Imported
 from armcuda.models.importing.errors import UnsupportedError, check_operations, supported
 from armcuda.models.importing.kernels import same_pads
 from armcuda.models.importing.ncnn_file import (
@@ -20,7 +21,7 @@ from armcuda.models.importing.ncnn_file import (
     weights_beside,
 )
 from armcuda.models.importing.resizing import resized
-from armcuda.models.importing.trace import Arithmetic, Array, Network, Trace, Value
+from armcuda.networks.builder import Value
 from armcuda.networks.nodes import Interpolation, Padding
 
 Blob = Value | Array
@@ -42,11 +43,11 @@ REVERSED_SUBTRACT = 7
 LACKING_ACTIVATIONS = {5: "Mish", 6: "HardSwish"}
 
 
-def import_ncnn(param: Path) -> Network:
+def import_ncnn(param: Path) -> Imported:
     layers, weights = parsed_layers(read_param(param)), weights_beside(param)
     check_operations((layer.kind for layer in layers), LAYERS)
     supported(sum(layer.kind == "Input" for layer in layers) == 1, "several inputs")
-    net = Trace(input_channels(layers))
+    net = ImportBuilder(input_channels(layers))
     blobs: dict[str, Blob] = {}
     with weights.open("rb") as file:
         reader = _Reader(net, Weights(file))
@@ -59,13 +60,13 @@ def import_ncnn(param: Path) -> Network:
     result = blobs[layers[-1].outputs[0]]
     if not isinstance(result, Value):
         raise ValueError("its last layer makes a constant")
-    return net.finish(result, "convolutional network")
+    return net.imported(result, "convolutional network")
 
 
 class _Reader:
-    def __init__(self, net: Trace, weights: Weights) -> None:
+    def __init__(self, net: ImportBuilder, weights: Weights) -> None:
         self.net, self.weights = net, weights
-        self._rounded_to = 1  # the multiple to which the image is being reflected out
+        self._rounded: Value | None = None  # the image, reflected out to a multiple for a Reorg
 
     def input(self, layer: Layer) -> Value:
         layer.settings.clear()  # a size, which ncnn itself ignores
@@ -94,7 +95,7 @@ class _Reader:
         return self.net.activate(x, "leaky" if slope else "relu", slope)
 
     def prelu(self, layer: Layer, x: Value) -> Value:
-        return self.net.prelu(x, self.weights.plain(layer.whole(0)))
+        return self.net.learned_prelu(x, self.weights.plain(layer.whole(0)))
 
     def clip(self, layer: Layer, x: Value) -> Value:
         return self.net.clip(x, layer.number(0, -np.inf), layer.number(1, np.inf))
@@ -125,9 +126,8 @@ class _Reader:
         code, factors = layer.whole(0), layer.numbers(1) or [1.0] * len(sources)
         supported(code in (0, 1), "the maximum of two values")
         if code == 0:
-            return reduce(self.net.multiply, sources)
-        terms = [self.net.affine(x, factor) for x, factor in zip(sources, factors, strict=True)]
-        return reduce(self.net.add, terms)
+            return reduce(mul, sources)
+        return reduce(add, (x * factor for x, factor in zip(sources, factors, strict=True)))
 
     def concat(self, layer: Layer, *sources: Value) -> Value:
         supported(layer.whole(0) in CHANNEL_AXES, "Concat along anything but the channels")
@@ -145,11 +145,11 @@ class _Reader:
     def padding(self, layer: Layer, x: Value) -> Value:
         top, bottom, left, right = (layer.whole(key) for key in range(4))
         if x == self.net.image and top == left == 0 < bottom == right and layer.whole(4) == 2:
-            self._rounded_to = bottom + 1  # for a Reorg, as our own Unshuffle does it
-            return replace(x, margin=bottom)
+            self._rounded = self.net.padded(x, bottom, "reflect")
+            return self._rounded
         margins = {top, bottom, left, right}
         supported(len(margins) == 1, "Padding that differs from side to side")
-        return self.net.pad(x, margins.pop(), PADDINGS[layer.whole(4)])
+        return self.net.padded(x, margins.pop(), PADDINGS[layer.whole(4)])
 
     def interp(self, layer: Layer, x: Value, *sized_like: Value) -> Value:
         supported(not layer.whole(6), "Interp with aligned corners")
@@ -164,12 +164,13 @@ class _Reader:
 
     def reorg(self, layer: Layer, x: Value) -> Value:
         factor = layer.whole(0, 1)
-        x = replace(x, margin=0) if factor == self._rounded_to else x
+        # Our own unshuffle rounds the size up in the same way.
+        x = self.net.image if x == self._rounded and self.net.margin(x) == factor - 1 else x
         return self.net.unshuffle(x, factor, channels_last=bool(layer.whole(1)))
 
     def crop(self, _layer: Layer, x: Value, sized_like: Value | None = None) -> Value:
         """A graph cuts off by itself what it added for an unshuffle."""
-        supported(self._rounded_to > 1 and sized_like and x.zoom == sized_like.zoom, "a crop")
+        supported(self._rounded and sized_like and x.zoom == sized_like.zoom, "a crop")
         return x
 
     def _kernels_and_bias(self, layer: Layer) -> tuple[Array, Array | None]:
@@ -207,7 +208,7 @@ LAYERS: dict[str, Callable[..., Blob | list[Value]]] = {
     "Clip": _Reader.clip,
     "Scale": _Reader.scale,
     "BatchNorm": _Reader.batch_norm,
-    "Dropout": lambda reader, layer, x: reader.net.affine(x, layer.number(0, 1)),
+    "Dropout": lambda _reader, layer, x: x * layer.number(0, 1),
     "MemoryData": _Reader.memory_data,
     "BinaryOp": _Reader.binary,
     "Eltwise": _Reader.eltwise,

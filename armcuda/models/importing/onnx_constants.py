@@ -10,8 +10,8 @@ import numpy as np
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
+from armcuda.models.importing.builder import Array
 from armcuda.models.importing.errors import RefusedError, intact, supported
-from armcuda.models.importing.trace import Array
 
 FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 NUMBER_TYPES = (*FLOAT_TYPES, TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
@@ -71,7 +71,7 @@ def reshaped(shape: Sequence[int], wanted: Array, attributes: Attributes) -> tup
     return tuple(sizes)
 
 
-def hollow(shape: Sequence[int]) -> Array:
+def placeholder(shape: Sequence[int]) -> Array:
     """An array of this shape that takes no memory."""
     return np.broadcast_to(False, tuple(shape))
 
@@ -115,7 +115,7 @@ class Calculator:
         return self.expand(attributes, tensor_array(tensor)[0] if tensor else np.zeros(()), shape)
 
     def expand(self, _: Attributes, data: Array, shape: Array) -> Array:
-        return np.broadcast_to(data, self._common_shape(data, hollow(shape[:9].tolist())))
+        return np.broadcast_to(data, self._common_shape(data, placeholder(shape[:9].tolist())))
 
     def cast(self, attributes: Attributes, data: Array, like: Any = None) -> Array:
         attributes.take("saturate")

@@ -1,7 +1,7 @@
-"""An ONNX graph as operations of a trace.
+"""An ONNX graph as operations of a graph.
 
-Shapes are followed as plain numbers, for the size of picture that the file states or else for a
-stand-in. What is left of them is factors, so the network then runs at any size.
+Shapes are followed as plain numbers, for the size of picture that the file states or else for an
+example. What is left of them is factors, so the network then runs at any size.
 """
 
 from __future__ import annotations
@@ -15,6 +15,14 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, NodeProto
 
+from armcuda.models.importing.builder import (
+    Arithmetic,
+    Array,
+    ImportBuilder,
+    Imported,
+    channel_constants,
+    image_channels,
+)
 from armcuda.models.importing.errors import (
     UnsupportedError,
     check_operations,
@@ -29,8 +37,8 @@ from armcuda.models.importing.onnx_constants import (
     STANDARD_DOMAINS,
     Attributes,
     Calculator,
-    hollow,
     parsed_model,
+    placeholder,
     reshaped,
     slices,
     squeezed,
@@ -38,21 +46,13 @@ from armcuda.models.importing.onnx_constants import (
     unsqueezed,
 )
 from armcuda.models.importing.resizing import resized
-from armcuda.models.importing.trace import (
-    Arithmetic,
-    Array,
-    Network,
-    Trace,
-    Value,
-    channel_constants,
-    image_channels,
-)
+from armcuda.networks.builder import Value
 from armcuda.networks.node_checks import MAX_NODES
 from armcuda.networks.nodes import ActivationName, Interpolation, Padding
 
 # Multiples of 4, for an unshuffle, and of no other small number, so that a network which pads to
 # such a multiple is seen to do so.
-STAND_IN_SIZE = (4 * 37, 4 * 43)
+EXAMPLE_SIZE = (4 * 37, 4 * 43)
 CHANNEL_AXES = (1, -3)
 PADDINGS: dict[str, Padding] = {"constant": "zeros", "edge": "edge", "reflect": "reflect"}
 INTERPOLATIONS: dict[str, Interpolation] = {
@@ -73,7 +73,7 @@ class Rearranged:
     order: tuple[int, ...] = ()
 
 
-def import_onnx(path: Path) -> Network:
+def import_onnx(path: Path) -> Imported:
     check_weight_bytes(size := path.stat().st_size)
     model = parsed_model(path.read_bytes())
     graph = model.graph
@@ -84,9 +84,9 @@ def import_onnx(path: Path) -> Network:
     reader = _Reader(graph, opset, Calculator(size))
     for node in graph.node:
         reader.follow(node)
-    result = reader.settled(reader.values[graph.output[0].name])
+    result = reader.resolved(reader.values[graph.output[0].name])
     intact(isinstance(result, Value), "its result does not depend on the picture")
-    return reader.net.finish(result, "convolutional network")
+    return reader.net.imported(result, "convolutional network")
 
 
 class _Reader:
@@ -99,10 +99,10 @@ class _Reader:
         stated = [each.dim_value for each in port.shape.dim[:5]] or [0] * 4
         planar = len(stated) == 4 and (stated[1] in (1, 3) or stated[3] not in (1, 3))
         supported(planar, "an input other than (batch, channels, height, width)")
-        usual = (1, self._convolved_channels(graph), *STAND_IN_SIZE)
+        usual = (1, self._convolved_channels(graph), *EXAMPLE_SIZE)
         shape = [size if size > 0 else other for size, other in zip(stated, usual, strict=True)]
         self._batch, self._size, self._opset = shape[0], shape[2:], opset
-        self.net, self._calculator = Trace(shape[1]), calculator
+        self.net, self._calculator = ImportBuilder(shape[1]), calculator
         self.values[inputs[0].name] = self.net.image
 
     def follow(self, node: NodeProto) -> None:
@@ -117,13 +117,13 @@ class _Reader:
             made = REARRANGEMENTS[kind](self, attributes, self._rearranged(inputs[0]), *inputs[1:])
         else:
             supported(kind in OPERATIONS, f"the operation {kind}")
-            made = OPERATIONS[kind](self, attributes, *map(self.settled, inputs))
+            made = OPERATIONS[kind](self, attributes, *map(self.resolved, inputs))
         attributes.check_all_read()
         self.values.update(
             zip(node.output, made if isinstance(made, list) else [made], strict=False)
         )
 
-    def settled(self, x: Any) -> Any:
+    def resolved(self, x: Any) -> Any:
         """A rearranged value as the shuffle or unshuffle that it must by now amount to."""
         if not isinstance(x, Rearranged):
             return x
@@ -155,15 +155,15 @@ class _Reader:
         return replace(x, shape=reshaped(x.shape, wanted, attributes))
 
     def unsqueeze(self, attributes: Attributes, x: Rearranged, *axes: Array) -> Rearranged:
-        return replace(x, shape=unsqueezed(attributes, hollow(x.shape), *axes).shape)
+        return replace(x, shape=unsqueezed(attributes, placeholder(x.shape), *axes).shape)
 
     def squeeze(self, attributes: Attributes, x: Rearranged, *axes: Array) -> Rearranged:
-        return replace(x, shape=squeezed(attributes, hollow(x.shape), *axes).shape)
+        return replace(x, shape=squeezed(attributes, placeholder(x.shape), *axes).shape)
 
     def transpose(self, attributes: Attributes, x: Rearranged) -> Rearranged:
         supported(not x.order, "the operation Transpose, other than in a pixel shuffle")
         order = tuple(attributes.take("perm", range(len(x.shape))[::-1]))
-        return Rearranged(x.value, hollow(x.shape).transpose(order).shape, x.shape, order)
+        return Rearranged(x.value, placeholder(x.shape).transpose(order).shape, x.shape, order)
 
     def conv(self, attributes: Attributes, x: Value, kernels: Array, bias: Any = None) -> Value:
         _check_constant(attributes, kernels, bias)
@@ -199,7 +199,7 @@ class _Reader:
 
     def prelu(self, attributes: Attributes, x: Value, slopes: Array) -> Value:
         _check_constant(attributes, slopes)
-        return self.net.prelu(x, channel_constants(slopes))
+        return self.net.learned_prelu(x, channel_constants(slopes))
 
     def clip(self, attributes: Attributes, x: Value, low: Any = None, high: Any = None) -> Value:
         _check_constant(attributes, low, high)
@@ -260,7 +260,7 @@ class _Reader:
         supported(not np.any(attributes.take("value", fill)), "Pad with anything but zeros")
         even = not margins[:, :2].any() and not np.ptp(margins[:, 2:])
         supported(even, "a Pad that differs from side to side")
-        return self.net.pad(x, int(margins[0, 2]), PADDINGS[mode])
+        return self.net.padded(x, int(margins[0, 2]), PADDINGS[mode])
 
     def resize(self, attributes: Attributes, x: Value, *amounts: Array | None) -> Value:
         """Also Upsample, which like the first Resize has no region before its scales."""
@@ -281,7 +281,7 @@ class _Reader:
         return shuffle(x, attributes.take("blocksize"), channels_last)
 
     def _shape(self, x: Value) -> tuple[int, ...]:
-        sides = (int(side * x.zoom) + 2 * x.margin for side in self._size)
+        sides = (int(side * x.zoom) + 2 * self.net.margin(x) for side in self._size)
         return (self._batch, x.channels, *sides)
 
     def _rearranged(self, x: Any) -> Rearranged:
@@ -357,7 +357,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "Div": partial(_Reader.calculate, kind="divide"),
     "Max": partial(_Reader.calculate, kind="maximum"),
     "Min": partial(_Reader.calculate, kind="minimum"),
-    "Neg": lambda reader, _, x: reader.net.affine(x, -1),
+    "Neg": lambda _reader, _, x: -x,
     "Identity": lambda _reader, _, x: x,
     "Cast": _Reader.cast,
     "CastLike": _Reader.cast,

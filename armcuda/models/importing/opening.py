@@ -10,26 +10,27 @@ import numpy as np
 
 from armcuda.models.any_model import AnyModel
 from armcuda.models.container import Tensors
-from armcuda.models.importing.checking import sound_model
+from armcuda.models.importing.builder import Imported
+from armcuda.models.importing.checking import checked_model
 from armcuda.models.importing.errors import UnsupportedError, blaming, check_weight_bytes, one_line
 from armcuda.models.importing.families import authors, compact, esrgan, span
 from armcuda.models.importing.ncnn_file import read_param, weights_beside
 from armcuda.models.importing.ncnn_layers import import_ncnn
 from armcuda.models.importing.recognising import architecture, imported_context
 from armcuda.models.importing.state_dict import StateDict, safetensors_state_dict, torch_state_dict
-from armcuda.models.importing.trace import Network
 from armcuda.models.model import Model
+from armcuda.networks.node_checks import InvalidNetworkError
 
 TORCH_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin")
 FAMILIES = (compact, span, esrgan)
 # What a failed download leaves under a model's name.
-STAND_INS = {
+FAILED_DOWNLOADS = {
     b"version https://git-lfs": "a Git LFS pointer",
     b"<!doctype html": "a web page",
     b"<html": "a web page",
 }
 # An importer that meets an operation in a form that it does not expect raises any of these.
-LACKS = (UnsupportedError, LookupError, TypeError, AttributeError)
+LACKS = (UnsupportedError, InvalidNetworkError, LookupError, TypeError, AttributeError)
 
 
 class ForeignFile:
@@ -51,7 +52,7 @@ class ForeignFile:
                     raise
                 lacks = lack_in_words(error)
             else:
-                return sound_model(readings, str(self.path))
+                return checked_model(readings, str(self.path))
             from armcuda.models.guests.opening import guest_model  # which most runs do not need
 
             model = guest_model(self.kind, self.contents(), self.path, lacks)
@@ -94,7 +95,7 @@ class ForeignFile:
         is_torch = self.path.suffix.lower() in TORCH_SUFFIXES
         return torch_state_dict(self.path) if is_torch else safetensors_state_dict(self.path)
 
-    def _model(self, network: Network) -> Model:
+    def _model(self, network: Imported) -> Model:
         graph, weights = network
         if self.kind != "spandrel":
             graph = replace(graph, backbone=architecture(graph))
@@ -109,6 +110,6 @@ def lack_in_words(error: Exception) -> str:
 def _refuse_failed_download(path: Path) -> None:
     with path.open("rb") as file:
         start = file.read(256).lstrip().lower()
-    for mark, what in STAND_INS.items():
+    for mark, what in FAILED_DOWNLOADS.items():
         if start.startswith(mark):
             raise ValueError(f"{path} is {what}, not a model: download the file itself")

@@ -11,46 +11,48 @@ from typing import Literal
 
 import numpy as np
 
+from armcuda.models.importing.builder import ImportBuilder
 from armcuda.models.importing.errors import UnsupportedError, supported
-from armcuda.models.importing.trace import Trace, Value
+from armcuda.networks.builder import Value
 from armcuda.networks.kernel_algebra import interpolation_weights
 from armcuda.networks.nodes import Add, Interpolation, Resize, Shuffle
 
 REACH = 2  # of the widest interpolation, in sub-pixels
 
 
-def resized(net: Trace, x: Value, factors: Sequence[float], mode: Interpolation) -> Value:
+def resized(net: ImportBuilder, x: Value, factors: Sequence[float], mode: Interpolation) -> Value:
     """`factors` are those of the height and the width. Nothing is antialiased."""
     factor, scale = factors[0], factors[0] * x.zoom
     need = f"a {mode} resize by {factors[1]:g} x {factor:g}"
     supported(factor == factors[1] and 0 < scale < 2**31, need)
     if factor >= 1:
         supported(factor == int(factor), f"{need}, which is no whole factor")
-        return net.enlarge(x, int(factor), mode)
+        return x if factor == 1 else net.resize(x, int(factor), mode)
     whole = x.zoom.denominator == 1 and abs(scale - round(scale)) < 1e-5 * scale
-    if not whole or mode == "nearest" or x.margin or x.channels > 3:
+    if not whole or mode == "nearest" or net.margin(x) or x.channels > 3:
         raise UnsupportedError(need)
     old, new = int(x.zoom), round(scale)
     terms = _terms_before_shuffle(net, x, need)
-    squares = terms[0] if len(terms) == 1 else net.add(*terms)
+    squares = sum(terms[1:], terms[0])
     taps, colours = _taps(old, new, mode), np.eye(x.channels)
     middle = np.array([0, 1, 0])
     across = np.einsum("cd,yv,kxua,b->cyxkdvuba", colours, np.eye(old), taps, middle)
     down = np.einsum("cd,kyvb,xu,a->cyxkdvuba", colours, taps, np.eye(new), middle)
     for kernels in (across, down):
-        both = net.concat([net.pad(squares, 1, "zeros"), net.pad(squares, 1, "edge")])
+        both = net.concat([net.padded(squares, 1, "zeros"), net.padded(squares, 1, "edge")])
         squares = net.convolve(both, kernels.reshape(-1, both.channels, 3, 3), None, [0] * 4)
     return net.shuffle(squares, new)
 
 
-def _terms_before_shuffle(net: Trace, x: Value, need: str) -> list[Value]:
+def _terms_before_shuffle(net: ImportBuilder, x: Value, need: str) -> list[Value]:
     """Values of the image's size, whose sum a pixel shuffle would turn into this one."""
-    last, operands = net.origin(x)
     terms = []
-    for node, (source, *_) in map(net.origin, operands if isinstance(last, Add) else [x]):
-        is_nearest = isinstance(node, Resize) and node.mode == "nearest"
-        supported(source.zoom == 1 and (is_nearest or isinstance(node, Shuffle)), need)
-        repeats = int(x.zoom) ** 2 if is_nearest else 1
+    for index in x.node.operands if isinstance(x.node, Add) else [x.index]:
+        node = Value(net, index).node
+        if not (isinstance(node, Shuffle) or (isinstance(node, Resize) and node.mode == "nearest")):
+            raise UnsupportedError(need)
+        supported((source := Value(net, node.source)).zoom == 1, need)
+        repeats = int(x.zoom) ** 2 if isinstance(node, Resize) else 1
         terms.append(net.select(source, np.arange(source.channels).repeat(repeats)))
     return terms
 

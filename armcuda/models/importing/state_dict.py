@@ -12,10 +12,11 @@ import ml_dtypes  # noqa: F401  (gives numpy the bfloat16 that safetensors asks 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from armcuda.models.importing.builder import Array, ImportBuilder
 from armcuda.models.importing.errors import check_weight_count, intact, supported
-from armcuda.models.importing.kernels import Filter
+from armcuda.models.importing.kernels import ConvWeights
 from armcuda.models.importing.torch_file import is_tensor, opened_torch_file
-from armcuda.models.importing.trace import Array, Trace, Value
+from armcuda.networks.builder import Value
 from armcuda.networks.program import Floats
 
 # Where trainers keep the network within a checkpoint. The averaged weights come before the raw.
@@ -57,15 +58,14 @@ class StateDict:
     def has_layer(self, name: str) -> bool:
         return f"{name}.weight" in self
 
-    def filter(self, name: str) -> Filter:
+    def convolution(self, name: str) -> ConvWeights:
         kernels = self[f"{name}.weight"]
         intact(kernels.ndim == 4, f"its layer {name} is not a convolution")
-        bias = self[f"{name}.bias"] if f"{name}.bias" in self else np.zeros(len(kernels), "float32")
-        intact(bias.shape == (len(kernels),), f"the bias of its layer {name} does not fit")
-        return Filter(kernels, bias)
+        has_bias = f"{name}.bias" in self
+        return ConvWeights.of(kernels, self[f"{name}.bias"] if has_bias else None)
 
-    def convolve(self, net: Trace, name: str, source: Value) -> Value:
-        return net.convolve(source, *self.filter(name))
+    def convolve(self, net: ImportBuilder, name: str, source: Value) -> Value:
+        return net.convolve(source, *self.convolution(name))
 
     def ignore(self, *keys: str) -> None:
         self._unused -= {*keys}

@@ -16,9 +16,9 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 import ml_dtypes
 import numpy as np
 
+from armcuda.models.importing.builder import Array
 from armcuda.models.importing.errors import check_weight_bytes, intact, supported
 from armcuda.models.importing.pickles import LARGEST_PICKLE, STORED, Call, read_pickle
-from armcuda.models.importing.trace import Array
 
 OLD_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 STORAGE_TYPES = {

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from armcuda.models.any_model import UNCALIBRATED_PATCH
+from armcuda.models.importing.builder import Array, Imported
 from armcuda.models.importing.errors import UnsupportedError, blaming, intact
 from armcuda.models.importing.pickles import Call
 from armcuda.models.importing.state_dict import StateDict
 from armcuda.models.importing.torch_file import TorchFile, opened_torch_file
-from armcuda.models.importing.trace import Array, Network
 from armcuda.models.tables import MAX_BINS, Tables
 from armcuda.networks.backbones import backbone_graph
 from armcuda.networks.costs import receptive_radius
@@ -57,7 +57,7 @@ _SRRESNET = {
     "last": "conv_last",
 }
 _KEYS = {"fsrcnn": _FSRCNN, "carn": _CARN, "srresnet": _SRRESNET}
-_TELLING_LAYERS = {
+_IDENTIFYING_LAYERS = {
     "fsrcnn": "head_conv.0",
     "carn": "b1.b1.body.0",
     "srresnet": "recon_trunk.0.conv1",
@@ -74,7 +74,7 @@ def recognises(state: StateDict) -> bool:
     return _backbone(state) is not None
 
 
-def build(state: StateDict) -> Network:
+def build(state: StateDict) -> Imported:
     backbone = _backbone(state)
     assert backbone is not None
     # Largest scale first: FSRCNN's shapes are the same at all, and the authors' is x4.
@@ -107,7 +107,9 @@ def authors_tables(path: Path) -> Tables:
 
 
 def _backbone(state: StateDict) -> str | None:
-    return next((name for name, layer in _TELLING_LAYERS.items() if state.has_layer(layer)), None)
+    return next(
+        (name for name, layer in _IDENTIFYING_LAYERS.items() if state.has_layer(layer)), None
+    )
 
 
 def _table(file: TorchFile, stored: Any) -> Array:

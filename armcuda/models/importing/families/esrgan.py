@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from itertools import count, takewhile
 from typing import NamedTuple
 
+from armcuda.models.importing.builder import ImportBuilder, Imported
 from armcuda.models.importing.errors import supported
 from armcuda.models.importing.state_dict import StateDict
-from armcuda.models.importing.trace import Network, Trace, Value
+from armcuda.networks.builder import Value
 
 NAME = "ESRGAN"
 SLOPE = 0.2
@@ -56,10 +57,10 @@ def recognises(state: StateDict) -> bool:
     return any(_block_count(state, naming) for naming in NAMINGS)
 
 
-def build(state: StateDict) -> list[Network]:
+def build(state: StateDict) -> list[Imported]:
     naming = next(naming for naming in NAMINGS if _block_count(state, naming))
-    *enlarging, refining, last = (state.filter(name) for name in _tail(state, naming.tail))
-    opening, net = state.filter(naming.first), Trace(len(last.bias))
+    *enlarging, refining, last = (state.convolution(name) for name in _tail(state, naming.tail))
+    opening, net = state.convolution(naming.first), ImportBuilder(len(last.bias))
     # Real-ESRGAN's x2 and x1 are its x4 on an unshuffled image.
     fold = math.isqrt(opening.kernels.shape[1] // net.image.channels)
     first = x = net.convolve(net.unshuffle(net.image, max(fold, 1)), *opening)
@@ -68,28 +69,28 @@ def build(state: StateDict) -> list[Network]:
         y = x
         for dense in (1, 2, 3):
             y = _dense_block(net, state, y, naming.dense.format(block, dense), naming.layer)
-        x = net.add(net.affine(y, RESIDUAL_SHARE), x)
-    x = net.add(state.convolve(net, naming.trunk.format(blocks), x), first)
+        x = RESIDUAL_SHARE * y + x
+    x = state.convolve(net, naming.trunk.format(blocks), x) + first
     for layer in enlarging:
         if len(layer.bias) > x.channels:
             x = net.shuffle(net.convolve(x, *layer), math.isqrt(len(layer.bias) // x.channels))
         else:
-            x = net.convolve(net.enlarge(x, 2, "nearest"), *layer)
+            x = net.convolve(net.resize(x, 2, "nearest"), *layer)
         x = net.activate(x, "leaky", SLOPE)
     x = net.activate(net.convolve(x, *refining), "leaky", SLOPE)
-    return [net.finish(net.convolve(x, *last), NAME)]
+    return [net.imported(net.convolve(x, *last), NAME)]
 
 
-def _dense_block(net: Trace, state: StateDict, x: Value, name: str, layer: str) -> Value:
+def _dense_block(net: ImportBuilder, state: StateDict, x: Value, name: str, layer: str) -> Value:
     made, is_plus = [x], state.has_layer(f"{name}.conv1x1")
     for number in range(1, 5):
         y = state.convolve(net, f"{name}.{layer.format(number)}", net.concat(made))
         y = net.activate(y, "leaky", SLOPE)
         if is_plus and number in (2, 4):
-            y = net.add(y, state.convolve(net, f"{name}.conv1x1", x) if number == 2 else made[2])
+            y += state.convolve(net, f"{name}.conv1x1", x) if number == 2 else made[2]
         made.append(y)
     y = state.convolve(net, f"{name}.{layer.format(5)}", net.concat(made))
-    return net.add(net.affine(y, RESIDUAL_SHARE), x)
+    return RESIDUAL_SHARE * y + x
 
 
 def _block_count(state: StateDict, naming: Naming) -> int:
