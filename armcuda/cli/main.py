@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import errno
+import gc
 import importlib
 import os
 import signal
@@ -58,6 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         finally:
             sys.stdout.flush()
             sys.stderr.flush()
+            if argv is None:
+                gc.freeze()  # Python's exit would spend a quarter of a short run on collecting
 
 
 def _run(words: list[str]) -> int:

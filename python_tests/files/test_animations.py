@@ -11,6 +11,7 @@ from PIL import Image, ImageSequence
 
 from armcuda import upscale, upscale_file
 
+pytestmark = pytest.mark.usefixtures("all_looks_clean")
 DURATIONS = [40, 250, 70, 1000]
 
 

@@ -308,6 +308,8 @@ def test_under_torchrun_one_rank_s_bad_file_does_not_stop_the_other(photos, tmp_
     (tmp_path / "slow_rank.py").write_text("""
 import os, sys, time
 from armcuda.cli.main import main
+
+pytestmark = pytest.mark.usefixtures("all_looks_clean")
 if os.environ["RANK"] == "1":
     while not os.path.exists("out/sub/b.JPG"):
         time.sleep(0.1)

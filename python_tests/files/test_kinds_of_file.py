@@ -25,6 +25,8 @@ from support import shared
 from armcuda import upscale, upscale_file
 from armcuda.data.pictures import read_rgb
 
+pytestmark = pytest.mark.usefixtures("all_looks_clean")
+
 
 def write_archive(path):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_STORED) as archive:

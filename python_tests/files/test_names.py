@@ -20,6 +20,8 @@ from PIL import Image
 from armcuda import atomic, upscale_file
 from armcuda.files.ledger import LEDGER_NAME
 
+pytestmark = pytest.mark.usefixtures("all_looks_clean")
+
 
 @pytest.fixture(autouse=True)
 def picture(tmp_path, monkeypatch):

@@ -22,7 +22,10 @@ from armcuda import upscale, upscale_file
 from armcuda.images.size import Size
 
 SUFFIXES = ["png", "jpg", "webp", "tif", "bmp", "gif", "avif"]
-pytestmark = pytest.mark.filterwarnings("ignore:.*has no room")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*has no room"),
+    pytest.mark.usefixtures("all_looks_clean"),
+]
 
 
 def built_in_profile(name):

@@ -63,7 +63,7 @@ def test_an_open_input_is_guarded_like_a_named_one(tmp_path):
 
 def test_only_the_picture_goes_to_stdout(tmp_path):
     data = save_picture(tmp_path / "a.tif").read_bytes()
-    words = command_line("-", "-o", "-", "--format", "png")
+    words = command_line("-", "-o", "-", "--format", "png", "--model", "plain")
     finished = subprocess.run(words, input=data, capture_output=True, check=True)
     assert finished.stderr.startswith(b"- 36x24 -> - 144x96")
     assert finished.stdout.endswith(b"IEND\xaeB`\x82")

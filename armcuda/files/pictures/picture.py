@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from armcuda import progress
 from armcuda.images.size import Size
-from armcuda.models.defaults import Content
 
 Raster = NDArray[Any]  # (H, W, C): the colours, then alpha, then any other channels
 Source = Path | bytes  # a file, or its content
@@ -108,6 +107,12 @@ class Page:
         return self.size.area * self.channels * {8: 1, 32: 8}.get(self.bits, 2)
 
     @property
+    def may_be_data(self) -> bool:
+        """Whether its samples may be measurements, in which nothing must be invented."""
+        is_scientific = self.is_geographic or self.metadata.calibration or self.extra_channels
+        return self.bits > 8 or bool(is_scientific)
+
+    @property
     def band_rows(self) -> int:
         """So many make a few megabytes, which one thread encodes."""
         return BAND_ROWS * max(_BAND_BYTES * self.size.height // (self.most_bytes * BAND_ROWS), 1)
@@ -126,10 +131,13 @@ class Page:
         return self.upright_resolution.aspect if self.upright_resolution else Fraction(1)
 
     def upright(self, raster: Raster) -> Raster:
+        return np.ascontiguousarray(self.turned(raster))
+
+    def turned(self, raster: Raster) -> Raster:
+        """Upright, as a view."""
         turn = self.orientation
         down, across = -1 if turn in (3, 4, 7, 8) else 1, -1 if turn in (2, 3, 6, 7) else 1
-        turned = raster.swapaxes(0, 1) if turn > 4 else raster
-        return np.ascontiguousarray(turned[::down, ::across])
+        return (raster.swapaxes(0, 1) if turn > 4 else raster)[::down, ::across]
 
 
 @dataclass(frozen=True)
@@ -154,11 +162,6 @@ class Picture:
     animation: Animation | None = None
     notes: list[str] = field(default_factory=list)  # what was left behind; a writer adds to them
     bands: Iterator[Raster] | None = None  # the only frame's rows, for a writer that streams them
-
-    @property
-    def content(self) -> Content:
-        lossy = Content.LOSSY_MOTION if self.animation else Content.LOSSY_STILL
-        return lossy if self.lossy else Content.CLEAN
 
     def banded_frames(self) -> Iterator[Iterator[Raster]]:
         """Each frame in bands of its page's `band_rows`."""

@@ -8,12 +8,16 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
 
 import pyvips
 
-from armcuda.files.pictures.picture import NotRead, Picture, Raster, Source
+from armcuda.content import data_content, still_content
+from armcuda.files.pictures import profiles
+from armcuda.files.pictures.picture import CMYK, NotRead, Picture, Raster, Source
+from armcuda.models.defaults import Content
 
 _MODULES = {"avif": "heif", "heic": "heif"} | {n: n for n in ("png", "jpeg", "webp", "gif", "tiff")}
 SALVAGEABLE = ("jpeg", "png", "gif", "tiff", "bmp", "tga")
@@ -51,7 +55,24 @@ def read_picture(source: Source, kind: str) -> Picture:
                     raise SyntaxError("its pixels are not what its header says")
                 yield raster
 
-    return replace(picture, frames=frames)
+    if len(picture.pages) > 1:
+        return replace(picture, frames=frames)
+    only = cache(lambda: list(frames()))  # a still may be looked at before it is enlarged
+    return replace(picture, frames=lambda: iter(only()))
+
+
+def content_of(picture: Picture, upright: Raster | None = None) -> Content:
+    """What decides the default model. It decodes the first page, unless that is given."""
+    if any(page.may_be_data for page in picture.pages):
+        return data_content(picture.lossy)
+    if picture.animation:
+        return Content.LOSSY_MOTION if picture.lossy else Content.UNJUDGED
+    if upright is None:
+        page, first = picture.pages[0], next(picture.frames())
+        if page.colours == CMYK:
+            first = profiles.to_srgb(first, page, profiles.profile_of(page))
+        upright = page.turned(first)
+    return still_content([upright], picture.lossy)
 
 
 def cause_of(error: BaseException) -> str:

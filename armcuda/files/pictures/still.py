@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,8 @@ from numpy.typing import NDArray
 
 from armcuda.files import formats
 from armcuda.files.pictures import profiles
-from armcuda.files.pictures.picture import Page, Raster, Source
-from armcuda.files.pictures.reading import read_picture
+from armcuda.files.pictures.picture import Page, Picture, Raster, Source
+from armcuda.files.pictures.reading import content_of, read_picture
 from armcuda.images.channels import CMYK, Channels
 from armcuda.images.views import check_output_size
 from armcuda.models.defaults import Content
@@ -23,11 +24,23 @@ _SHALLOW_SUFFIXES = (".ppm", ".pgm", ".jp2")
 @dataclass(frozen=True)
 class Still:
     pixels: Raster  # upright (H, W, C) of uint8 or uint16: grey or RGB, then any straight alpha
-    page: Page  # the file's header
-    content: Content  # which decides the default model
-    frames: int  # or pages
+    header: Picture  # without its frames
     profile: bytes | None  # ICC, of `pixels`; None is sRGB
     stretched: bool  # its samples were floats outside [0, 1], signed or 32-bit
+
+    @property
+    def page(self) -> Page:
+        return self.header.pages[0]
+
+    @property
+    def frames(self) -> int:
+        """Or pages."""
+        return len(self.header.pages)
+
+    @cached_property
+    def content(self) -> Content:
+        """What decides the default model."""
+        return content_of(self.header, self.pixels)
 
     def shown(self, pixels: Raster) -> NDArray[np.uint8]:
         """Any part or enlargement of `pixels` as 8-bit sRGB: `(H, W, 3)`, or 4 with alpha."""
@@ -60,7 +73,7 @@ def read_still(source: Source, max_pixels: int | None = None) -> Still:
     if page.colours == CMYK:
         pixels, profile = profiles.to_srgb(pixels, page, profile), None
     pixels = np.ascontiguousarray(pixels)
-    return Still(pixels, page, picture.content, len(picture.pages), profile, stretched)
+    return Still(pixels, replace(picture, frames=lambda: iter(())), profile, stretched)
 
 
 def to_bytes(pixels: Raster) -> NDArray[np.uint8]:

@@ -33,7 +33,7 @@ from armcuda.files.pictures.picture import (
     Resolution,
     Source,
 )
-from armcuda.files.pictures.reading import SALVAGEABLE, Damaged, cause_of, read_picture
+from armcuda.files.pictures.reading import SALVAGEABLE, Damaged, cause_of, content_of, read_picture
 from armcuda.files.settings import Settings
 from armcuda.images.channels import Channels
 from armcuda.images.size import Size
@@ -85,13 +85,17 @@ class PictureTask:
         if picture.animation and picture.animation.has_poster and wanted != "png":
             whole, animation = picture.frames, replace(picture.animation, has_poster=False)
             picture = Picture(picture.pages[1:], lambda: islice(whole(), 1, None), False, animation)
-        self._picture, self.notes = picture, picture.notes
+        self._picture, self.notes, content = picture, picture.notes, Content.UNJUDGED
         stays_lossless = found == wanted == "webp" and not picture.lossy
         quality = settings.quality or (LOSSLESS if stays_lossless else None)
         self._encoding = Encoding(quality, settings.threads or default_threads())
         distinct = picture.pages[:1] if picture.animation else picture.pages
-        pipelines = [self._pipeline(page, picture.content) for page in distinct]
-        self._refuse_what_cannot_be_held(distinct, [each.sizing for each in pipelines])
+        self._refuse_what_cannot_be_held(
+            distinct, [self._pipeline(page, content).sizing for page in distinct]
+        )
+        if settings.upscaler.chooses_model:
+            content = content_of(picture)
+        pipelines = [self._pipeline(page, content) for page in distinct]
         self._plans = [self._plan(*pair) for pair in zip(distinct, pipelines, strict=True)]
         largest = max(
             replace(p.result, size=p.pipeline.sizing.enlarged).most_bytes for p in self._plans
@@ -155,7 +159,7 @@ class PictureTask:
         total, limit = 0, self._settings.max_pixels
         shapes = Counter((page.upright_size, page.aspect, page.extra_channels) for page in pages)
         for (size, aspect, others), repeats in shapes.items():
-            sizing = self._settings.upscaler.pipeline(size, Content.CLEAN, aspect).sizing
+            sizing = self._settings.upscaler.pipeline(size, Content.UNJUDGED, aspect).sizing
             total += repeats * (1 + others) * max(sizing.source.area, sizing.result.area)
         if limit and total > limit:
             raise ValueError(
