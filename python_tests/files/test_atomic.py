@@ -5,7 +5,7 @@ import os
 import stat
 
 import pytest
-from file_support import all_names
+from file_support import all_names, unix_only
 
 from armcuda.atomic import protecting, remove_leftovers, sole_use_of, written_atomically
 
@@ -34,6 +34,7 @@ def test_the_guard_looks_at_the_moment_of_writing(tmp_path):
     assert write(tmp_path / "result").read_text() == "new"
 
 
+@unix_only
 @pytest.mark.parametrize(("mode", "expected"), [(0o600, 0o600), (0o440, 0o640), (0o444, 0o644)])
 def test_a_result_is_as_private_as_its_input_and_as_the_file_it_replaces(mode, expected, tmp_path):
     source, umask = write(tmp_path / "input"), os.umask(0o022)

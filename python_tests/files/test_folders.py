@@ -1,16 +1,15 @@
 import errno
 import json
 import os
-import pty
 import shutil
 import socket
 import subprocess
 import sys
-import termios
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +19,7 @@ from file_support import (
     run_python,
     save_picture,
     smooth_picture,
+    unix_only,
     visible_files,
 )
 from PIL import Image
@@ -34,6 +34,7 @@ from armcuda.files.report import Report
 from armcuda.files.settings import Settings
 from armcuda.pipeline import Pipeline
 
+pytestmark = pytest.mark.usefixtures("all_looks_clean")
 NAMES = ["a.png", "sub/b.JPG", "sub/深い/c.webp"]
 
 
@@ -54,13 +55,16 @@ def redone(capsys, *words):
     capsys.readouterr()
     assert command(*words) == 0
     lines = capsys.readouterr().out.splitlines()
-    return [line.split()[0].removeprefix("photos/") for line in lines if " -> " in line]
+    return [
+        Path(line.split()[0]).as_posix().removeprefix("photos/") for line in lines if " -> " in line
+    ]
 
 
 def test_subfolders_are_mirrored_beside_the_folder(photos, capsys):
     (photos / "notes.txt").write_text("hello")
     (photos / "._a.png").write_bytes(b"a Mac's leavings")
-    (photos / "sub" / "loop").symlink_to(photos)
+    if os.name != "nt":  # where a link needs a privilege
+        (photos / "sub" / "loop").symlink_to(photos)
     assert command("photos/") == 0
     assert capsys.readouterr().out.endswith(
         "3 written, 1 passed over as neither picture nor video\n"
@@ -82,6 +86,7 @@ def test_no_two_inputs_share_an_output(photos, tmp_path):
     assert contents(tmp_path / "out").items() > results.items()
 
 
+@unix_only
 def test_a_bad_file_is_named_and_the_rest_go_on(photos, capsys):
     (photos / "0.jpg").write_bytes(b"\xff\xd8\xff nonsense")
     (photos / "1.png").symlink_to("nowhere")
@@ -139,12 +144,12 @@ def test_results_inside_the_input_folder_harm_nothing_and_are_not_inputs(photos,
 
 
 def test_a_repeated_wildcard_does_not_take_its_own_results(photos, capsys):
-    assert redone(capsys, *photos.glob("*.png")) == [str(photos / "a.png")]
+    assert redone(capsys, *photos.glob("*.png")) == [(photos / "a.png").as_posix()]
     assert redone(capsys, *photos.glob("*.png")) == []
     assert redone(capsys, "photos/a-x4.png", "--scale", 2) == ["a-x4.png"]
 
 
-@pytest.mark.parametrize("link", ["same", "symbolic", "hard", "folder"])
+@pytest.mark.parametrize("link", ["same", "hard", *["symbolic", "folder"] * (os.name != "nt")])
 def test_an_input_is_not_overwritten_by_another_of_its_names(photos, link, tmp_path, capsys):
     before, target = contents(photos), tmp_path / "link.png"
     if link == "folder":
@@ -186,18 +191,19 @@ def test_a_file_that_appears_during_the_work_is_left_alone(photos, monkeypatch):
 @pytest.mark.parametrize("victim", ["fsync", "replace"])
 def test_a_killed_run_leaves_no_half_file_and_the_next_tidies_up(photos, victim, tmp_path):
     program = f"""
-import os, signal
+import os
 from armcuda import upscale_file
-os.{victim} = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+os.{victim} = lambda *_: os._exit(9)
 upscale_file("photos", "out")
 """
-    assert run_python(program).returncode == -9
+    assert run_python(program).returncode == 9
     left = visible_files(tmp_path / "out")
     assert left and all(".partial" in name for name in left)
     assert command("photos", "-o", "out") == 0
     assert visible_files(tmp_path / "out") == NAMES
 
 
+@unix_only
 def test_a_full_disk_keeps_the_old_results_in_every_format(tmp_path):
     from video_support import make_video
 
@@ -254,7 +260,11 @@ def test_upscaling_overlaps_encoding_and_memory_is_bounded(tmp_path, monkeypatch
     assert len(alive) == 20 and max(alive) <= 3
 
 
+@unix_only
 def test_a_terminal_gets_a_progress_bar(photos):
+    import pty
+    import termios
+
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
     subprocess.run(command_line("photos"), stdout=subprocess.DEVNULL, stderr=theirs, check=True)
@@ -303,13 +313,13 @@ def test_each_rank_takes_its_own_gpu(gpus, asked, device, monkeypatch):
     assert ranks.Rank().device(None) is None
 
 
+@unix_only
 def test_under_torchrun_one_rank_s_bad_file_does_not_stop_the_other(photos, tmp_path):
+    pytest.importorskip("torch")
     (photos / "0.png").write_bytes(b"")
     (tmp_path / "slow_rank.py").write_text("""
 import os, sys, time
 from armcuda.cli.main import main
-
-pytestmark = pytest.mark.usefixtures("all_looks_clean")
 if os.environ["RANK"] == "1":
     while not os.path.exists("out/sub/b.JPG"):
         time.sleep(0.1)
@@ -354,6 +364,7 @@ def test_two_runs_into_one_folder_keep_all_their_results(tmp_path, capsys):
     assert redone(capsys, tmp_path / "Y", "-o", tmp_path / "out") == []
 
 
+@unix_only
 def test_private_files_and_folders_have_private_results(photos, tmp_path):
     (photos / "a.png").chmod(0o600)
     (photos / "sub" / "深い").chmod(0o700)

@@ -11,6 +11,7 @@ import pyvips
 import tifffile
 from file_support import (
     all_names,
+    bytes_in_names,
     command,
     difference_in_view,
     png_chunks,
@@ -157,6 +158,7 @@ def test_a_zeroed_stretch_is_damage(suffix, span, tmp_path):
         upscale_file(source, branch=0)
 
 
+@bytes_in_names
 def test_a_bad_file_with_a_name_that_is_not_utf_8_fails_alone(tmp_path, capsys):
     for index in range(4):
         save_picture(tmp_path / "in" / f"z{index}.png")

@@ -58,7 +58,7 @@ def test_an_open_input_is_guarded_like_a_named_one(tmp_path):
         with source.open("r+b") as same, pytest.raises(ValueError, match="never overwritten"):
             upscale_stream(source, same, Settings(), Report())
         upscale_stream(file, tmp_path / "b.png", Settings(), Report())
-    assert (tmp_path / "b.png").stat().st_mode & 0o077 == 0
+    assert os.name == "nt" or (tmp_path / "b.png").stat().st_mode & 0o077 == 0
 
 
 def test_only_the_picture_goes_to_stdout(tmp_path):
