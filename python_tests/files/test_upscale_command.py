@@ -25,7 +25,7 @@ from support import patchy_image, psnr, random_model
 
 from armcuda import Upscaler, upscale, upscale_file
 from armcuda.images.size import Size
-from armcuda.images.sizing import Target
+from armcuda.images.sizing import LARGEST_REMAINDER, Target
 
 pytestmark = pytest.mark.usefixtures("all_looks_clean")
 SUFFIXES = ["png", "jpg", "webp", "tif", "bmp", "gif", "avif"]
@@ -125,7 +125,10 @@ def test_a_result_fills_its_box_and_keeps_its_shape(width, height, across, down,
     assert result[0] <= across and result[1] <= down and (result[0] == across or result[1] == down)
     shape = width * aspect / height
     assert min(abs(result[0] - result[1] * shape), abs(result[1] - result[0] / shape)) <= 1
-    assert all(1.34 * large >= side for large, side in zip(sizing.enlarged, result, strict=True))
+    assert all(
+        LARGEST_REMAINDER * large >= side
+        for large, side in zip(sizing.enlarged, result, strict=True)
+    )
 
 
 @pytest.mark.parametrize("name", ["jpg", "webp", "avif"])

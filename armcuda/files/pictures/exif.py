@@ -59,7 +59,7 @@ def packed(tags: Tags, at: int, header: bytes = CLASSIC) -> bytes:
         if isinstance(value, dict):
             directory[tag] = end + len(children)
             children += packed(value, end + len(children), header)
-    return directory.tobytes(at) + children
+    return bytes(directory.tobytes(at)) + children
 
 
 def parse(block: bytes | None) -> Tags:

@@ -118,11 +118,9 @@ def _read_animation(data: bytes, image: AvifImageFile) -> Picture:
 
 def _demuxer(data: bytes) -> Any:
     """FFmpeg would decode a frame to learn what its header tells, before the size is checked."""
-    import av
+    from armcuda.ffmpeg.compat import open_container
 
-    return av.open(
-        io.BytesIO(data), format="mov", options={"max_pixels": "1"}, metadata_errors="ignore"
-    )
+    return open_container(io.BytesIO(data), "r", "mov", options={"max_pixels": "1"})
 
 
 def _coded_colour(data: bytes) -> _Colour:

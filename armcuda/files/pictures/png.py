@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from zlib_ng import zlib_ng
@@ -105,7 +105,7 @@ def _deflated(bands: Iterator[Raster], threads: int) -> Iterator[bytes]:
         return lines, deflater.compress(lines.data) + deflater.flush(zlib.Z_SYNC_FLUSH)
 
     header, checksum = b"\x78\x5e", 1
-    pairs = itertools.pairwise(itertools.chain([None], bands))
+    pairs: Any = itertools.pairwise(itertools.chain([None], bands))
     for lines, coded in side_by_side(deflate, pairs, threads):
         yield header + coded
         header, checksum = b"", zlib_ng.adler32(lines.data, checksum)

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 import pyvips
 
@@ -22,8 +23,8 @@ from armcuda.models.defaults import Content
 _MODULES = {"avif": "heif", "heic": "heif"} | {n: n for n in ("png", "jpeg", "webp", "gif", "tiff")}
 SALVAGEABLE = ("jpeg", "png", "gif", "tiff", "bmp", "tga")
 # Each library has its own way of meeting a damaged file.
-CODEC_ERRORS = (pyvips.Error, struct.error, zlib.error, ValueError, TypeError, ArithmeticError)
-CODEC_ERRORS += (EOFError, SyntaxError, LookupError, RuntimeError, OSError)
+CODEC_ERRORS: tuple[Any, ...] = (pyvips.Error, struct.error, zlib.error, ValueError, OSError)
+CODEC_ERRORS += (TypeError, ArithmeticError, EOFError, SyntaxError, LookupError, RuntimeError)
 _NO_MEMORY = re.compile(
     "(out of|insufficient) memory|memory allocation|(new|creating) thread", re.I
 )

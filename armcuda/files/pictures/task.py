@@ -267,7 +267,8 @@ class PictureTask:
             if enlarge is None or not moving:
                 enlarge = enlarger.start(plan.pipeline, moving)
             channels = Channels(frame, plan.result.colours, plan.result.alpha, plan.result.no_data)
-            results, step = [], 1 / (count * len(channels.groups))
+            results: list[Raster] = []
+            step = 1 / (count * len(channels.groups))
             for group in channels.groups:
                 start = index / count + len(results) * step
                 with progress.part(start, start + step):

@@ -39,7 +39,8 @@ def decode(page: Any, absent: float) -> Raster:
     is_newer = page.compression in (COMPRESSION.LZMA, COMPRESSION.ZSTD) or page.predictor > 2
     if not is_packed and not (is_newer and page.compression in COMPRESSIONS):
         page.nodata = absent
-        return np.moveaxis(page.asarray(squeeze=False)[:, 0], 0, 2).reshape(height, width, -1)
+        whole: Raster = page.asarray(squeeze=False)[:, 0]
+        return np.moveaxis(whole, 0, 2).reshape(height, width, -1)
     rows, columns = page.tile or (page.rowsperstrip, width)
     row_bytes = -(-columns * channels * page.bitspersample // 8)
     raster = np.empty((height, width, planes, channels), np.uint16 if is_packed else page.dtype)
@@ -82,4 +83,4 @@ def _samples(page: Any, lines: Raster, columns: int, channels: int) -> Raster:
     words = lines.view(f"{page.parent.byteorder}u{size}").reshape(shape).astype(f"u{size}")
     if page.predictor == PREDICTOR.HORIZONTAL:
         words = words.cumsum(1, words.dtype)
-    return words.view(page.dtype)
+    return np.asarray(words.view(page.dtype))
