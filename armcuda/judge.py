@@ -21,9 +21,10 @@ from armcuda.models.model import Model
 JUDGE_FILE = WEIGHTS / "judge" / "model.safetensors"
 SAMPLES, SAMPLE_SIDE = 16, 40
 NEUTRAL = 0.5  # the network's vote on a flat colour, which shows nothing
-# A verdict of yes needs a mean vote this far above neutral. A clean photograph at its camera's
-# own size has some noise, which is not worth cleaning.
-MARGINS = np.array([0.035, 0.002])
+# A verdict of yes needs a mean vote this far above neutral.
+DAMAGED_MARGIN = 0.055  # a clean photograph has some noise, which is not worth cleaning
+DRAWN_MARGIN = 0.002
+DRAWN_FILM_MARGIN = 0.02  # a mistake costs a film far more time
 
 Pixels = NDArray[np.uint8]
 
@@ -35,13 +36,12 @@ class Verdict(NamedTuple):
 
 def judge(pixels: Pixels) -> Verdict:
     """`pixels` is `(H, W, C)`: grey or RGB, and then perhaps alpha."""
-    return judge_frames([pixels])
+    return _verdict(_votes(pixels), DRAWN_MARGIN)
 
 
 def judge_frames(frames: Iterable[Pixels]) -> Verdict:
-    """One verdict for one or more frames of a film. Blank frames count for neither side."""
-    damaged, drawn = np.mean([_votes(frame) for frame in frames], 0) > NEUTRAL + MARGINS
-    return Verdict(bool(damaged), bool(drawn))
+    """One verdict for one or more frames of a film."""
+    return _verdict(np.mean([_votes(frame) for frame in frames], 0), DRAWN_FILM_MARGIN)
 
 
 def sample_strip(pixels: Pixels, count: int = SAMPLES) -> Pixels:
@@ -68,6 +68,11 @@ def sample_strip(pixels: Pixels, count: int = SAMPLES) -> Pixels:
     chosen = squares[np.argsort(-detail, kind="stable")[: 2 * count : 2]]
     strip = chosen.reshape(-1, SAMPLE_SIDE, chosen.shape[3])
     return strip if strip.shape[2] == 3 else strip.repeat(3, 2)
+
+
+def _verdict(votes: NDArray[np.float64], drawn_margin: float) -> Verdict:
+    damaged, drawn = (votes - NEUTRAL).tolist()
+    return Verdict(damaged > DAMAGED_MARGIN, drawn > drawn_margin)
 
 
 def _votes(pixels: Pixels) -> NDArray[np.float64]:

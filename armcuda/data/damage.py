@@ -85,13 +85,15 @@ class Damage:
             if happens(self.barely_lossy):
                 small, _ = _compress(small, "jpeg", BARELY_LOSSY, rng)
             return small, 0
-        size, severities = np.array(truth.shape[:2]) // scale, [0.0]
+        height, width, severities = len(truth) // scale, truth.shape[1] // scale, [0.0]
         if happens(self.halftone):
             truth = add_halftone(truth, scale * rng.uniform(*HALFTONE_PITCHES), rng)
             severities.append(UNCODED_SEVERITY)
         if resized := happens(self.earlier_size):
-            earlier = np.ceil(size * rng.uniform(*EARLIER_SIZES)).astype(int)
-            small = resize(truth, *earlier, Image.Resampling(rng.choice(Image.Resampling)))
+            zoom, kind = rng.uniform(*EARLIER_SIZES), rng.choice(list(Image.Resampling))
+            small = resize(
+                truth, math.ceil(height * zoom), math.ceil(width * zoom), Image.Resampling(kind)
+            )
         else:
             small = downscale(truth)
         for share, change in ((self.blur, _blur), (self.sharpening, _sharpen)):
@@ -109,7 +111,7 @@ class Damage:
             small, harshness = _compress(small, "jpeg", self.codecs["jpeg"].settings, rng)
             severities.append(harshness)
         if resized:
-            small = resize(small, *size, Image.Resampling(rng.choice(SMOOTH_FILTERS)))
+            small = resize(small, height, width, Image.Resampling(rng.choice(SMOOTH_FILTERS)))
         small, harshness = self._coded(small, rng)
         return small, max(*severities, harshness)
 
@@ -237,7 +239,7 @@ def add_noise(picture: Levels, levels: float, rng: np.random.Generator, grain: f
         math.ceil(width / grain),
     )
     planes = [
-        Image.fromarray(plane).resize((width, height), Image.Resampling.BICUBIC)
+        np.asarray(Image.fromarray(plane).resize((width, height), Image.Resampling.BICUBIC))
         for plane in rng.standard_normal(shape, np.float32)
     ]
     return np.asarray((picture + levels * np.dstack(planes)).round().clip(0, 255), np.uint8)

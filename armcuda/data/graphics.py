@@ -182,7 +182,7 @@ class _Canvas:
         pitch = self._unit * math.exp(rng.uniform(*np.log(SCREENTONE_PITCHES)))
         degrees = rng.choice((45, 45, 45, 0, rng.uniform(0, 90))) + rng.choice((0, rng.normal()))
         # A margin moves the dots off the pixel grid.
-        top, left = rng.integers(pitch, size=2)
+        top, left = rng.integers(int(pitch), size=2)
         screen = dot_screen((width + top, width + left), pitch, degrees)[top:, left:]
         ends = rng.uniform(0.1, 0.75, 2 if rng.random() < 0.3 else 1)
         dots = screen < np.linspace(ends[0], ends[-1], width, dtype=np.float32)

@@ -138,7 +138,7 @@ def _window(source: Levels, zoom: float, rng: np.random.Generator, tries: int) -
     square = max((source[y : y + side, x : x + side] for y, x in corners), key=detail)
     kind = rng.choice((Image.Resampling.BOX, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS))
     kind = Image.Resampling(kind) if zoom < 1 else Image.Resampling.BICUBIC
-    return resize(square, *[math.ceil(side * zoom)] * 2, kind)
+    return resize(square, math.ceil(side * zoom), math.ceil(side * zoom), kind)
 
 
 def main() -> None:

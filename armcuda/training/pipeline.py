@@ -15,6 +15,7 @@ from armcuda.calibration.machine import Machine
 from armcuda.calibration.survey import Survey
 from armcuda.calibration.tables import Binning
 from armcuda.data.folders import MODEL_FILE, PictureFolder, printable
+from armcuda.models.any_model import AnyModel
 from armcuda.models.model import Model
 from armcuda.networks.supernet import Supernet
 from armcuda.training.checkpoint import Checkpoint
@@ -32,7 +33,7 @@ def train_and_calibrate(
     save_every: int | None = None,
     operator: str = Binning.operator,
     loss: float | None = None,
-) -> tuple[Model, Survey] | None:
+) -> tuple[AnyModel, Survey] | None:
     """Starts or resumes the run in `folder`, and saves its model there.
 
     operator, loss: as for `calibrate`.
