@@ -1,6 +1,6 @@
 """Times armcuda beside torch, ONNX Runtime, ncnn, OpenVINO and, on a GPU, cuDNN: in turns.
 
-Each contestant goes from bytes to bytes. Beside its time is its PSNR against the same network in
+Each contestant goes from bytes to bytes. A second table has its PSNR against the same network in
 fp32. For one row in seconds: `--only compact --peers openvino --rounds 3`.
 """
 
@@ -8,6 +8,7 @@ import argparse
 import math
 import subprocess
 import sys
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -17,11 +18,13 @@ import numpy as np
 import torch
 from community import community_model
 from harness import Frame, frames, runner, time_in_turns
-from peers import LAYOUTS, PEERS, USUAL_PEERS, best_peers, openvino_precision
+from peers import INT8_PEER, LAYOUTS, PEERS, USUAL_PEERS, best_peers, openvino_precision
 
 from armcuda import Upscaler
 from armcuda.calibration.tables import distinct_etas, outcome
 from armcuda.data.metrics import psnr
+from armcuda.engines.placement import PRECISIONS
+from armcuda.images.size import Size
 from armcuda.models.catalogue import open_model
 from armcuda.models.model import Model
 
@@ -36,6 +39,9 @@ SAME_NETWORK = {
     "srresnet": ("The authors' SRResNet, widest", SMALL),
     "plain": ("`plain`, widest", LARGE),
 }
+Table = dict[str, dict[str, str]]  # by column and row
+TIMES: Table = defaultdict(dict)
+PSNRS: Table = defaultdict(dict)
 PEER_OPTIONS = {name.lower().replace("onnx ", "onnx").replace(" ", "-"): name for name in PEERS}
 
 
@@ -51,12 +57,14 @@ def race(
     entries: dict[str, tuple[Model, dict[str, float]]],
     options: argparse.Namespace,
 ) -> None:
-    """Prints a row for each of our models and dials, against the peers on the rival's widest."""
+    """Adds a row for each of our models and dials, against the peers on the rival's widest."""
 
     def exact(model: Model, dial: dict[str, float]) -> Frame:
         return Upscaler(model, threads=options.threads, precision="fp32")(clips[-1], **dial)
 
     names, expected = [PEER_OPTIONS[each] for each in options.peers], exact(rival, {"branch": -1})
+    if any(model.peaks is not None for model, _ in entries.values()) and "OpenVINO" in names:
+        names.append(INT8_PEER)
     peers = best_peers(rival, clips[-1], expected, options.threads, names, options.layouts)
     errors = {name: psnr(run(), expected) for name, run in peers.items()}
     ours = {}
@@ -65,16 +73,13 @@ def race(
         ours[work] = runner(upscaler, clips, **dial)
         errors[work] = psnr(ours[work](), expected if model is rival else exact(model, dial))
     times = time_in_turns(ours | peers, options.rounds)
-    in_fp32 = [n for n in names if "bf16" not in n and n != "OpenVINO"]
     for work in entries:
-        times[work] /= len(clips)
-        cells = [f"{times[name]:.1f} ({errors[name]:.0f} dB)" for name in (work, *names)]
-        leads = [
-            f"{min(times[name] for name in group) / times[work]:.2f}x" if group else ""
-            for group in (names, in_fp32)
-        ]
-        size = "x".join(map(str, clips[0].shape[1::-1]))
-        print(f"| {work}, {size} | {' | '.join(cells + leads)} |", flush=True)
+        row, taken = f"{work}, {Size.of_shape(clips[0].shape)}", times[work] / len(clips)
+        TIMES["armcuda"][row], PSNRS["armcuda"][row] = f"{taken:.1f}", f"{errors[work]:.0f}"
+        for name in names:
+            TIMES[name][row], PSNRS[name][row] = f"{times[name]:.0f}", f"{errors[name]:.0f}"
+        if defaults := [times[name] for name in names if name != INT8_PEER]:
+            TIMES["Lead"][row] = f"{min(defaults) / taken:.1f}x"
 
 
 def race_same_network(name: str, options: argparse.Namespace) -> None:
@@ -114,18 +119,19 @@ def matching_eta(model: Model, rival: Model, options: argparse.Namespace) -> flo
 
 def check_dial(options: argparse.Namespace) -> None:
     clips = frames(options.photos, *LARGE)
-    for name in ("plain", "fsrcnn"):
-        upscaler = Upscaler(model_named(name, options), threads=options.threads)
-        if upscaler.model.tables is None:
-            continue
-        dials = [{"branch": -1}, {}, *({"budget": each} for each in (0.3, 0.6, 0.8, 0.9, 0.97))]
-        dials += [{"eta": eta} for eta in (1, 4, 16, math.inf)]
-        runners = {str(dial): runner(upscaler, clips, **dial) for dial in dials}
-        times = time_in_turns(runners, options.rounds // 2 + 1, settle=0)
-        widest = times.pop(str(dials[0]))
-        print(f"| {name}: defaults over widest | {times['{}'] / widest:.2f} |")
-        print(f"| {name}: budget 0.3 over widest | {times[str(dials[2])] / widest:.2f} |")
-        print(f"| {name}: slowest dial over widest | {max(times.values()) / widest:.2f} |")
+    upscaler, exact = (Upscaler(threads=options.threads, precision=each) for each in PRECISIONS)
+    dials = {"The default": {}, "The narrowest width": {"branch": 1}}
+    dials |= {f"`budget={each}`": {"budget": each} for each in (0.1, 0.3, 0.6, 0.9)}
+    runners = {name: runner(upscaler, clips, **dial) for name, dial in dials.items()}
+    runners |= {
+        "widest": runner(upscaler, clips, branch=-1),
+        "fp32": runner(exact, clips, branch=1),
+    }
+    times = time_in_turns(runners, options.rounds, settle=0)
+    for name in dials:
+        print(f"| {name}, time over the widest's | {times[name] / times['widest']:.2f} |")
+    gain = times["fp32"] / times["The narrowest width"]
+    print(f"| The narrowest width, speed over itself in fp32 | {gain:.1f} |")
 
 
 def check_scaling(options: argparse.Namespace) -> None:
@@ -133,26 +139,22 @@ def check_scaling(options: argparse.Namespace) -> None:
     upscaler, frame = Upscaler(threads=options.threads), frames(options.photos, *LARGE)[0]
     tenfold, out = np.tile(frame, (5, 2, 1)), upscaler(frame)
     quick = {
-        "branch 0": partial(upscaler, frame, branch=0, out=out),
-        "OpenCV": partial(cv2.resize, frame, out.shape[1::-1], out, interpolation=cv2.INTER_CUBIC),
+        "Branch 0": partial(upscaler, frame, branch=0, out=out),
+        "OpenCV's bicubic": partial(
+            cv2.resize, frame, out.shape[1::-1], out, interpolation=cv2.INTER_CUBIC
+        ),
     }
-    plans = {
-        "plan by eta": partial(upscaler.plan, frame),
-        "plan by budget": partial(upscaler.plan, frame, budget=0.4),
-    }
-    # Apart, as OpenCV's threads are still spinning when a millisecond's job is over.
-    for group in (quick, plans):
-        busy = {name: time_in_turns({name: run}, 45, settle=0)[name] for name, run in group.items()}
-        for name, rested in time_in_turns(group, 5 * options.rounds, settle=0.01).items():
-            print(f"| {name}, ms: in a loop; after a pause | {busy[name]:.2f}; {rested:.2f} |")
+    quick["`plan` by `budget`"] = partial(upscaler.plan, frame, budget=0.4)
+    for name, run in quick.items():  # apart, as OpenCV's threads spin on after so short a job
+        print(f"| {name}, ms | {time_in_turns({name: run}, 45, settle=0)[name]:.2f} |")
     slow = {
         "one": runner(Upscaler(threads=1), [frame], branch=-1),
         "all": runner(upscaler, [frame], branch=-1),
         "tenfold": runner(upscaler, [tenfold], branch=-1),
     }
     times = time_in_turns(slow, options.rounds, settle=0)
-    print(f"| speed of {options.threads} threads over one | {times['one'] / times['all']:.2f} |")
-    print(f"| time a pixel at ten times the pixels | {times['tenfold'] / times['all'] / 10:.2f} |")
+    print(f"| Speed of {options.threads} threads over one | {times['one'] / times['all']:.2f} |")
+    print(f"| Time a pixel at ten times the pixels | {times['tenfold'] / times['all'] / 10:.2f} |")
 
 
 def parse_options(parts: list[str]) -> argparse.Namespace:
@@ -162,7 +164,7 @@ def parse_options(parts: list[str]) -> argparse.Namespace:
     usual = [option for option, name in PEER_OPTIONS.items() if name in USUAL_PEERS]
     add("--peers", nargs="*", choices=PEER_OPTIONS, default=usual)
     add("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="that the peers try")
-    add("--precision", choices=("auto", "fp32"), default="auto", help="armcuda's")
+    add("--precision", choices=PRECISIONS, default="auto", help="armcuda's")
     add("--eta", type=float, help="the one with FSRCNN's PSNR, which takes a while to find")
     add(
         "--models",
@@ -180,12 +182,11 @@ def main() -> None:
     options = parse_options([*races, "scaling", "dial", "gpu"])
     print(harness.describe_machine(options.threads), end="\n\n")
     if chosen := [races[name] for name in options.only if name in races]:
-        names = [PEER_OPTIONS[each] for each in options.peers]
-        names = [f"{n} default ({openvino_precision()})" if n == "OpenVINO" else n for n in names]
-        columns = ["Milliseconds (PSNR against fp32)", "armcuda", *names, "Lead", "Lead over fp32"]
-        print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
         for run in chosen:
             run(options)
+        print(f"OpenVINO's default is {openvino_precision()}.")
+        harness.print_table("Milliseconds", TIMES)
+        harness.print_table("PSNR against fp32, dB", PSNRS)
     if {"scaling", "dial"} & {*options.only}:
         print("\n| At 960x540 | |\n|---|---|")
     if "scaling" in options.only:

@@ -43,7 +43,7 @@ def common_options(description: str | None) -> argparse.ArgumentParser:
         "--photos", type=Path, default=DATA / "images/test/photos", help="a folder of photographs"
     )
     parser.add_argument("--threads", type=int, default=default_threads())
-    parser.add_argument("--rounds", type=int, default=9, help="timed runs of each contestant")
+    parser.add_argument("--rounds", type=int, default=5, help="timed runs of each contestant")
     return parser
 
 
@@ -120,3 +120,10 @@ def processor() -> str:
 
 def describe_machine(threads: int) -> str:
     return f"{processor()}, {instruction_set()}, {threads} threads"
+
+
+def print_table(title: str, columns: Mapping[str, Mapping[str, str]]) -> None:
+    """As Markdown. Each column maps the names of rows to its cells."""
+    print(f"\n| {title} | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
+    for row in dict.fromkeys(name for column in columns.values() for name in column):
+        print(f"| {row} | {' | '.join(column.get(row, '') for column in columns.values())} |")

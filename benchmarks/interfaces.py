@@ -155,20 +155,18 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.set_defaults(rounds=5)
     options = parser.parse_args()
-    rows: dict[str, list[str]] = {}
-    for size in SIZES:
-        rgb = harness.frames(options.photos, *size)[-1]
+    columns: dict[str, dict[str, str]] = {}
+    for width, height in SIZES if {"memory", "disk"} & {*options.only} else ():
+        rgb, cells = harness.frames(options.photos, width, height)[-1], {}
         for name, case in (in_memory(rgb) if "memory" in options.only else {}).items():
-            rows.setdefault(name, []).append(f"{ratio(case, options.rounds):.2f}")
+            cells[name] = f"{ratio(case, options.rounds):.2f}"
         with tempfile.TemporaryDirectory() as folder:
-            for name, case in (
-                on_disk(rgb, Path(folder)) if "disk" in options.only else {}
-            ).items():
-                rows.setdefault(name, []).append(f"{ratio(case, options.rounds // 3 + 1):.1f}")
-    if rows:
-        sizes = " | ".join(f"{width}x{height}" for width, height in SIZES)
-        print(f"| Time over the bare network's | {sizes} |\n|---|---|---|")
-        print("\n".join(f"| {name} | {' | '.join(cells)} |" for name, cells in rows.items()))
+            cases = on_disk(rgb, Path(folder)) if "disk" in options.only else {}
+            for name, case in cases.items():
+                cells[name] = f"{ratio(case, max(options.rounds // 3, 1)):.1f}"
+        columns[f"{width}x{height}"] = cells
+    if columns:
+        harness.print_table("Time over the bare network's", columns)
     if "command" in options.only:
         with tempfile.TemporaryDirectory() as folder:
             report_command(options.photos, Path(folder), options.rounds)

@@ -1,6 +1,6 @@
 """Whole files, from the command line: time, luma PSNR and VMAF, beside ffmpeg with Lanczos.
 
-python benchmarks/video.py speed     # 540p to 1080p, and 720p with --size 1080p
+python benchmarks/video.py speed     # each clip downscaled, and then enlarged to 1080p
 python benchmarks/video.py quality   # each clip halved, enlarged and scored against itself
 """
 
@@ -18,7 +18,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from harness import DATA, processor, time_in_turns
+from harness import DATA, print_table, processor, time_in_turns
 
 from armcuda.ffmpeg.formats import Sampling
 from armcuda.files.settings import Settings
@@ -26,6 +26,7 @@ from armcuda.files.video.encoders import USUAL
 from armcuda.native import default_threads
 
 INPUT_CRF = 20
+RACES = ((540, "video"), (480, "drawn"))  # the lines of the input, and the model
 Contestant = Callable[[Path, Path], object]  # (source, result)
 
 
@@ -70,29 +71,32 @@ def reduced(clip: Path, size: tuple[int, int], frames: int, path: Path) -> Path:
     return path
 
 
-def speed(clip: Path, folder: Path, arguments: argparse.Namespace) -> None:
-    for lines in arguments.lines:
-        source = reduced(clip, (lines * 16 // 9, lines), arguments.frames, folder / "in.mp4")
-        target = ["--scale", "2"] if lines == 540 else ["--size", "1920x1080"]
-        runners = {
-            name: partial(run, source, folder / "out.mp4")
-            for name, run in contestants((1920, 1080), target, arguments).items()
-        }
+def speed(clip: Path, folder: Path, arguments: argparse.Namespace) -> dict[str, str]:
+    cells = {}
+    for lines, model in RACES:
+        size = (lines * 16 // 9 // 2 * 2, lines)
+        source = reduced(clip, size, arguments.frames, folder / "in.mp4")
+        runs = contestants((1920, 1080), ["--size", "1080p", "--model", model], arguments)
+        runners = {name: partial(run, source, folder / "out.mp4") for name, run in runs.items()}
         times = time_in_turns(runners, arguments.rounds)
+        peer = times.pop("ffmpeg")
         for name, taken in times.items():
-            rate, ratio = 1000 * arguments.frames / taken, taken / times["ffmpeg"]
-            print(f"{clip.stem:8} {lines}p {name:14} {rate:6.1f} frames a second {ratio:6.2f}x")
+            row = f"`{model}` from {lines}p" + f", {name}" * (name != "default")
+            cells[f"{row}, frames a second"] = f"{1000 * arguments.frames / taken:.0f}"
+            cells[f"{row}, time over ffmpeg's"] = f"{taken / peer:.2f}"
+    return cells
 
 
-def quality(clip: Path, folder: Path, arguments: argparse.Namespace) -> None:
+def quality(clip: Path, folder: Path, arguments: argparse.Namespace) -> dict[str, str]:
     with av.open(clip) as container:
         stream = container.streams.video[0]
         size, frames = (stream.width, stream.height), min(arguments.frames, stream.frames)
-    source = reduced(clip, (size[0] // 2, size[1] // 2), frames, folder / "in.mp4")
+    source, cells = reduced(clip, (size[0] // 2, size[1] // 2), frames, folder / "in.mp4"), {}
     for name, run in contestants(size, ["--scale", "2"], arguments).items():
         run(source, folder / "out.mp4")
         psnr, vmaf = scores(folder / "out.mp4", clip, folder / "vmaf.json")
-        print(f"{clip.stem:8} {name:14} luma PSNR {psnr:6.2f} dB, VMAF {vmaf:6.2f}", flush=True)
+        cells |= {f"{name}, luma PSNR": f"{psnr:.2f}", f"{name}, VMAF": f"{vmaf:.2f}"}
+    return cells
 
 
 def scores(result: Path, truth: Path, log: Path, step: int = 4) -> tuple[float, float]:
@@ -127,16 +131,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=["speed", "quality"])
     parser.add_argument("clips", nargs="*", type=Path, default=sorted(DATA.glob("video/*.mp4")))
-    parser.add_argument("--frames", type=int, default=300)
-    parser.add_argument("--lines", type=int, nargs="+", default=[540, 720], help="of the input")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--frames", type=int, default=150)
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--deadline-ms", type=float, help="also run with this deadline")
     parser.add_argument("--other-version", type=Path, help="a folder with another armcuda in it")
     arguments = parser.parse_args()
     print(f"{processor()}, {default_threads()} threads")
+    measure, columns = {"speed": speed, "quality": quality}[arguments.measure], {}
     for clip in arguments.clips:
         with tempfile.TemporaryDirectory() as folder:
-            {"speed": speed, "quality": quality}[arguments.measure](clip, Path(folder), arguments)
+            columns[clip.stem] = measure(clip, Path(folder), arguments)
+    print_table("Whole files", columns)
 
 
 if __name__ == "__main__":
