@@ -19,8 +19,7 @@ from armcuda import progress
 from armcuda.models.guests.model import MARGIN, Guest
 from armcuda.networks.program import Floats
 
-# A runtime holds about four of a network's largest tensors at once.
-LARGEST_TENSOR_BYTES = 3e8
+TILE_BYTES = 1.5e9
 LARGEST_SIDE, SMALLEST_SIDE = 512, 64
 SIDE_PER_MARGIN = 11  # keeps the overlap to a third of the work
 
@@ -73,8 +72,8 @@ class Axis:
         is_roomy = side >= SIDE_PER_MARGIN * MARGIN and not guest.border
         margin = MARGIN if is_roomy else min(MARGIN // 2, side // 4)
         fade = margin if guest.border else margin // 2
-        # Only spandrel states its windows, and most divide 32.
-        alignment = math.lcm(unit, 32) if unit & (unit - 1) == 0 else unit
+        # Only spandrel states a network's windows of attention. Most divide 32.
+        alignment = 32 if 32 % unit == 0 and not guest.border else unit
         while alignment > max((side - 2 * margin) // 2, 1):
             alignment //= 2
         return Axis(length, side, margin - fade, fade, alignment)
@@ -101,7 +100,7 @@ class Axis:
 
 def usual_side(guest: Guest) -> int:
     """It depends on the network alone, so that every machine gives the same result."""
-    side = math.sqrt(LARGEST_TENSOR_BYTES / max(guest.work.largest_tensor, 1))
+    side = math.sqrt(TILE_BYTES / max(guest.work.largest_tensor * guest.network.tensors_held, 1))
     return max(min(int(side) // 32 * 32, LARGEST_SIDE), smallest_side(guest))
 
 

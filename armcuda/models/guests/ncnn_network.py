@@ -9,7 +9,7 @@ import pickle
 import subprocess
 import sys
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -31,9 +31,10 @@ from armcuda.models.importing.ncnn_file import Layer, input_channels, parsed_lay
 from armcuda.networks.program import Floats
 
 REFLECTING_MINIMUM = 16  # ncnn reads out of bounds when it reflects a picture that is too small
-WORK_BETWEEN_REPORTS = 2e10  # multiply-adds: about a quarter of a second
+WORK_BETWEEN_REPORTS = 4e9  # multiply-adds: a tenth of a second or less
 PROBE_SECONDS = 120
 OUT_OF_MEMORY = -100
+AS_STORED = 1  # extracts a blob without converting it
 
 
 class _Step(NamedTuple):
@@ -48,6 +49,7 @@ class _Step(NamedTuple):
 class NcnnNetwork(Network):
     runtime = kind = "ncnn"
     has_half = True
+    tensors_held = 8  # Winograd's method takes half of that
     probe_shapes = ((64, 96), (160, 192))  # its strides are known, but not its border
     gpu_remedy = "install the Vulkan driver for your GPU"
 
@@ -91,7 +93,7 @@ class NcnnNetwork(Network):
         with TemporaryDirectory() as folder:
             (path := Path(folder, "weights.bin")).write_bytes(self._weights)
             intact(net.load_model(str(path)) == 0, "its .bin does not fit its .param")
-        return lambda tile: self._run(net, tile, in_stages=not on_gpu)
+        return partial(self._run, net, None if on_gpu else ncnn.PoolAllocator())
 
     def start_probing(self) -> Session:
         return self._run_apart
@@ -104,19 +106,26 @@ class NcnnNetwork(Network):
         files = {"param": self._param.encode(), "data": self._weights}
         return {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
 
-    def _run(self, net: Any, tile: Floats, in_stages: bool) -> Floats:
+    def _run(self, net: Any, pool: Any, tile: Floats) -> Floats:
+        """On the CPU it goes in stages, as asking for a blob runs only the layers before it.
+
+        Between them the caller can stop, and the pool gives back memory that ncnn would keep.
+        """
         import ncnn
 
         with net.create_extractor() as extractor:
+            if pool is not None:
+                extractor.set_blob_allocator(pool)
+                extractor.set_workspace_allocator(pool)
             # Layers may work in place, so ncnn gets a copy.
             planes = np.ascontiguousarray(tile)
             extractor.input(self._input, ncnn.Mat(planes).clone())
-            # Asking for a blob runs the layers before it, and the caller can stop between.
             done, reported, total = 0.0, 0.0, self.work(tile).multiply_adds + 1
-            for step in self._steps[:-1] if in_stages else ():
+            for step in () if pool is None else self._steps[:-1]:
                 done += step.multiply_adds
                 if (done - reported) * tile[0].size > WORK_BETWEEN_REPORTS:
-                    _require_success(extractor.extract(step.blob, ncnn.Mat(), 1))
+                    _require_success(extractor.extract(step.blob, ncnn.Mat(), AS_STORED))
+                    pool.clear()
                     progress.report((reported := done) / total)
             _require_success(extractor.extract(self._output, result := ncnn.Mat()))
             return np.array(result)
