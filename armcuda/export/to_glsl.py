@@ -113,8 +113,8 @@ class _Pass:
         self.across, self.down = (side * self.step.upscale for side in self.block)
         # The instruction's output in each component of each sum, or -1. A sum that is stored as a
         # texel holds four channels of one sub-pixel.
-        order = np.arange(self.step.outputs)
-        order = order[None] if self.is_last else order.reshape(self.step.channels, -1).T
+        rows = self.step.outputs if self.is_last else self.step.channels
+        order = np.arange(self.step.outputs).reshape(rows, -1).T
         padded = np.pad(order, ((0, 0), (0, -order.shape[1] % 4)), constant_values=-1)
         self.sums = padded.reshape(-1, 4)
 
@@ -233,7 +233,7 @@ def _block(step: Instruction) -> tuple[int, int]:
 
 def _product(matrix: Floats) -> str:
     """Of `[output, input]` weights and `v`. GLSL lists a matrix by columns."""
-    inputs, numbers = matrix.shape[1], _numbers(matrix.T.flat)
+    inputs, numbers = matrix.shape[1], _numbers(matrix.T.ravel().tolist())
     if inputs == 1:
         return f"vec4({numbers}) * v.x"
     return (

@@ -69,6 +69,7 @@ def test_a_grey_program_takes_and_makes_one_channel(tmp_path):
     assert largest_difference(in_ncnn(tmp_path, files, image), expected) < 2e-4
 
 
+@pytest.mark.filterwarnings("ignore:.*does not enlarge a test picture")
 @pytest.mark.parametrize("index", range(len(GRAPHS)))
 def test_our_importer_reads_an_export_back(tmp_path, index):
     model, image = random_model(GRAPHS[index], seed=index), noise(17, 22)

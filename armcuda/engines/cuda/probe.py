@@ -8,12 +8,11 @@ from armcuda.engines.cpu import CpuEngine
 from armcuda.engines.cuda.device import Bytes
 from armcuda.engines.cuda.kernels import Kernels, require_half_range
 from armcuda.engines.engine import OneBranch
+from armcuda.engines.probe import disagreement
 from armcuda.images.scores import edge_scores
 from armcuda.images.views import Image
 from armcuda.models.probe import PROBE_SIDE, probe_picture
 
-# A sound engine reaches about 60 dB. Leaving out the network altogether gives about 30.
-LEAST_PSNR = 48
 _OPERATOR = "laplacian"
 
 
@@ -22,23 +21,19 @@ def verify(kernels: Kernels, device_name: str) -> None:
     model, waits = kernels.model, False
     cpu = CpuEngine(model, strength=kernels.strength, precision="fp32")
     for channels in {3, model.graph.channels}:
-        picture = probe_picture()[:, :, :channels]
+        picture, harsh = probe_picture()[:, :, :channels], _high_contrast_picture()[:, :, :channels]
         scores = edge_scores(Image(picture), model.patch, _OPERATOR)
         for branch in range(model.graph.branches):
             trial = kernels.try_picture(picture, branch, _OPERATOR)
             require_half_range(trial.peak)
             expected = np.empty_like(trial.result)
             cpu.upscale(Image(picture), Image(expected), OneBranch(branch))
-            error = np.mean(np.square((trial.result - expected.astype(np.float32)) / 255))
-            if error > 10 ** (-LEAST_PSNR / 10):
-                fault = f"branch {branch} agrees to only {-10 * np.log10(error):.0f} dB"
-                raise _disagreement(device_name, fault)
+            if fault := disagreement(trial.result / 255, expected / 255):
+                raise _mismatch(device_name, f"branch {branch} {fault}")
             if not np.array_equal(trial.scores, scores):
-                raise _disagreement(device_name, "the edge scores differ")
-            contrast = kernels.try_picture(
-                _high_contrast_picture()[:, :, :channels], branch, _OPERATOR
-            )
-            waits = waits or max(trial.peak, contrast.peak) > 0
+                raise _mismatch(device_name, "the edge scores differ")
+            peak = max(trial.peak, kernels.try_picture(harsh, branch, _OPERATOR).peak)
+            waits = waits or peak > 0
     kernels.waits_for_overflow = waits
 
 
@@ -52,7 +47,7 @@ def _high_contrast_picture() -> Bytes:
     return (255 * np.vstack([np.hstack(quarters[:2]), np.hstack(quarters[2:])])).astype(np.uint8)
 
 
-def _disagreement(device_name: str, fault: str) -> RuntimeError:
+def _mismatch(device_name: str, fault: str) -> RuntimeError:
     return RuntimeError(
         f"the CUDA engine on {device_name} disagrees with the CPU engine on a test picture "
         f"({fault}). Either the model needs more precision than fp16, or a kernel is wrong on "
