@@ -23,7 +23,16 @@ class Job(Generic[_Result_co]):
 def instruction_sets() -> list[str]: ...
 def has_int16(isa: str) -> bool: ...
 def has_int8(isa: str) -> bool: ...
-def copying(source: NativeImage, target: NativeImage, threads: int) -> Job[None]: ...
+def copying(
+    source: NativeImage,
+    target: NativeImage,
+    threads: int,
+    where: NDArray[np.bool_] | None = None,
+    cell: int = 1,
+) -> Job[None]: ...
+def finding_contrasts(
+    image: NativeImage, patch: int, wanted: NDArray[np.bool_], enough: int, isa: str, threads: int
+) -> Job[NDArray[np.uint8]]: ...
 def finding_changes(
     image: NativeImage, last: NativeImage, patch: int, reach: int
 ) -> Job[NDArray[np.bool_]]: ...
@@ -60,7 +69,7 @@ class FloatEngine:
 
 class Int8Engine:
     def __init__(
-        self, networks: Sequence[Sequence[IntegerLayer]], scale: int, isa: str
+        self, networks: Sequence[Sequence[IntegerLayer]], channels: int, scale: int, isa: str
     ) -> None: ...
     def upscaling(
         self,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from armcuda import _cpu
 from armcuda.engines.engine import UNCHANGED, Route, branch_of_patch
+from armcuda.engines.int8 import Int8Executor
 from armcuda.images.views import Image, sample_type, spread
 from armcuda.models.model import Model
 from armcuda.models.probe import PROBE_SIDE, probe_picture
@@ -20,7 +21,7 @@ LEAST_INTEGER_PSNR = 65
 
 
 class CpuEngine:
-    """With `precision="auto"`, wide layers multiply in int16 for 8-bit pictures."""
+    """With `precision="auto"`, calibrated widths run in int8, and other wide layers in int16."""
 
     def __init__(
         self,
@@ -41,14 +42,41 @@ class CpuEngine:
     def upscale(self, image: Image, out: Image, route: Route) -> None:
         model, threads = self._model, thread_count(self._threads)
         branches = branch_of_patch(route, model, image, threads)
-        native, images = self._native_for(image, out), (image.native(), out.native(), model.patch)
+        images = image.native(), out.native(), model.patch
+        if int8 := self._int8_for(image, out):
+            own, branches = int8.split(image, model.patch, branches, threads)
+            is_all = bool((branches == UNCHANGED).all())
+            finish(int8.native.upscaling(*images, own, threads), None if is_all else 0)
+            if is_all:
+                return
+        native = self._native_for(image)
         unstable = finish(native.upscaling(*images, branches, threads))
-        if unstable is not None and unstable.any() and native is not self._for_floats:
+        if unstable.any() and native is not self._for_floats:
             # Where a network is unstable, int16's small errors grow into other pixels.
             again = np.where(spread(unstable > 0, 1, 1), branches, np.uint8(UNCHANGED))
             finish(self._for_floats.upscaling(*images, again, threads), share=1)
 
-    def _native_for(self, image: Image, out: Image) -> _cpu.FloatEngine | _cpu.Int8Engine:
+    def _int8_for(self, image: Image, out: Image) -> Int8Executor | None:
+        if not self._may_use_integers:
+            return None
+        if self._model.channels == 1:
+            is_plane = image.pixels.shape[2] == 1 and not (image.holds_floats or out.holds_floats)
+            return self._int8_for_planes if is_plane else None
+        return self._int8_for_bytes if sample_type(out.pixels) == "uint8" else self._int8_for_deep
+
+    @cached_property
+    def _int8_for_planes(self) -> Int8Executor | None:
+        return Int8Executor.for_planes(self._model, self._instruction_set, self._strength)
+
+    @cached_property
+    def _int8_for_bytes(self) -> Int8Executor | None:
+        return Int8Executor.for_colour(self._model, self._instruction_set, self._strength, False)
+
+    @cached_property
+    def _int8_for_deep(self) -> Int8Executor | None:
+        return Int8Executor.for_colour(self._model, self._instruction_set, self._strength, True)
+
+    def _native_for(self, image: Image) -> _cpu.FloatEngine:
         return self._for_bytes if sample_type(image.pixels) == "uint8" else self._for_floats
 
     @cached_property

@@ -9,7 +9,6 @@ import numpy as np
 
 from armcuda.engines.cpu import CpuEngine
 from armcuda.engines.engine import Engine
-from armcuda.engines.int8 import Int8Engine
 from armcuda.extras import has_extra, require_extra
 from armcuda.images.views import Pixels, device_of, is_tensor, needs_gradients, readable, to_host
 from armcuda.models.any_model import AnyModel
@@ -102,8 +101,7 @@ class Placement:
 
                 return TorchEngine(model, device, strength=strength)
             if device == "cpu":
-                kind = CpuEngine if model.peaks is None else Int8Engine
-                return kind(model, self.threads, strength=strength, precision=self.precision)
+                return CpuEngine(model, self.threads, strength=strength, precision=self.precision)
             from armcuda.engines.cuda.engine import CudaEngine
 
             return CudaEngine(model, device, strength=strength)

@@ -1,12 +1,12 @@
 """Rounds a network to integers, for the engine in `csrc/cpu/int8`.
 
-Each channel's activations get 255 steps up to its peak. Those steps fold into the next layer's
-weights, which then get a step for each output.
+Each channel's activations get 255 steps over the range that calibration found. Those steps fold
+into the next layer's weights, which then get a step for each output.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,18 +17,20 @@ from armcuda.networks.program import Activation, Border, Instruction, Program, S
 
 Reals = NDArray[np.float64]
 
-# These three have twins in `csrc/cpu/int8/kernels.h`.
-LARGEST_SCALE, MID_GREY, FRACTION_BITS = 4, 1 << 15, 14
+# These have twins in `csrc/cpu/int8/kernels.h`.
+MAX_LAYERS, LARGEST_PLANE_SCALE, MID_GREY, FRACTION_BITS = 64, 4, 1 << 15, 14
 WHITE = 255 << 8  # in 16 bits, as video widens its levels
 # AVX2 adds two neighbouring products in 16 bits, so two weights may come to 128 once rounded.
 LARGEST_BYTE_WEIGHT = 126
 LARGEST_PAIR_WEIGHTS = 1 << 14  # in all, for one output of the first layer
 # With a multiplier of at least this, a sum that saturates 16 bits is beyond a byte anyway.
 LEAST_MULTIPLIER, LARGEST_SHIFT = 256, 15
-# A channel that calibration hardly woke still gets this share of its layer's highest peak.
+# A channel that calibration hardly activated still gets this share of its layer's highest peak.
 LEAST_PEAK_SHARE = 1 / 32
 # Bytes may end at this share of a peak, as values so high are rare and finer steps help all others.
 LEAST_RANGE_SHARE = 0.9
+# A leaky channel's sums must fit 16 bits with an eighth of a step or finer as their unit.
+MOST_STEPS_OF_SUM = 2048
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class IntegerLayer:
     shift: NDArray[np.int32]
     multiplier: NDArray[np.int32]
     zero: NDArray[np.int32]
+    slope: NDArray[np.int32]
+    upper: NDArray[np.int32]
+    lower: NDArray[np.int32]
 
 
 class _Coding(NamedTuple):
@@ -49,60 +54,112 @@ class _Coding(NamedTuple):
     zeros: Reals
 
 
-def shape_of_peaks(programs: Sequence[Program]) -> tuple[int, int, int] | None:
-    """Branches, layers and channels, or None for a network that the int8 engine cannot run."""
-    if not all(map(_suits_int8, programs)):
+def shape_of_sums(programs: Sequence[Program], channels: int) -> tuple[int, int, int] | None:
+    """Branches, layers and channels, or None for a network that the int8 executor cannot run."""
+    if not all(_suits_int8(program, channels) for program in programs):
         return None
     widest = programs[-1].instructions
     return len(programs), len(widest), max(layer.outputs for layer in widest[:-1])
 
 
-def _suits_int8(program: Program) -> bool:
-    """Whether it is a chain of 3x3 layers with ReLU, on grey, added to bicubic interpolation."""
+def _suits_int8(program: Program, channels: int) -> bool:
+    """Whether it is a chain of 3x3 layers, added to bicubic interpolation.
+
+    In colour they may be leaky. On one channel they have ReLU, and enlarge by at most 4.
+    """
     *inner, last = layers = program.instructions
-    return (
+    is_chain = (
         (program.fold, program.border) == (1, Border.EDGE)
         and (program.skip, program.skip_weight) == (Skip.BICUBIC, 1)
-        and program.scale == last.upscale <= LARGEST_SCALE
-        and len(inner) > 0
-        and inner[0].inputs == 1
+        and program.scale == last.upscale
+        and 0 < len(inner) < MAX_LAYERS
+        and inner[0].inputs == channels
         and all(
             (layer.sources, layer.kernel, layer.groups, layer.zoom) == ((value,), 3, 1, 1)
             and not layer.pointwise_operands
             for value, layer in enumerate(layers)
         )
-        and all(
-            (layer.activation, layer.border) == (Activation.LEAKY, Border.ZEROS)
-            and not layer.slopes.any()
-            and layer.offset.max() <= 0
-            for layer in inner
-        )
+        and all((x.activation, x.border) == (Activation.LEAKY, Border.ZEROS) for x in inner)
     )
+    if channels == 3:
+        return is_chain and all(np.abs(x.slopes).max() <= 1 for x in inner)
+    has_relu = not any(x.slopes.any() or x.offset.max() > 0 for x in inner)
+    return is_chain and has_relu and program.scale <= LARGEST_PLANE_SCALE
 
 
-def quantise(program: Program, peaks: NDArray[np.float32]) -> list[IntegerLayer]:
+def quantise_plane(program: Program, peaks: NDArray[np.float32]) -> list[IntegerLayer]:
     """`peaks` is `[layer, channel]`. A network that keeps flat areas exactly still does."""
-    coding = _Coding(np.array([1 / WHITE]), np.array([program.mean[0] * WHITE - MID_GREY]))
+    return _quantise(program, peaks, _relu_layer)
+
+
+def quantise_colour(program: Program, sums: NDArray[np.float32]) -> list[IntegerLayer]:
+    """`sums` is `[layer, lowest and highest, channel]`. Flat areas stay exact here too."""
+    return _quantise(program, sums, _leaky_layer)
+
+
+def _quantise(
+    program: Program,
+    limits: NDArray[np.float32],
+    make_layer: Callable[[Instruction, Reals, _Coding, bool], tuple[IntegerLayer, _Coding]],
+) -> list[IntegerLayer]:
+    *inner, last = program.instructions
+    means = np.array(program.mean[: inner[0].inputs])
+    coding = _Coding(np.full(len(means), 1 / WHITE), means * WHITE - MID_GREY)
     layers: list[IntegerLayer] = []
-    for layer, highest in zip(program.instructions[:-1], peaks, strict=False):
-        made = _coding_of(layer, highest[: layer.outputs].astype(np.float64))
-        steps, zeros = made
-        weights = _folded(layer, coding) / steps[:, None, None, None]
-        least = _least_steps(weights, is_first=not layers).clip(2.0**-22)
-        shift = np.ceil(np.log2(LEAST_MULTIPLIER / (least * 2**15))).clip(0, LARGEST_SHIFT)
-        multiplier = np.ceil(least * 2 ** (15 + shift)).clip(1, 2**15 - 1)
-        # Only peaks that are far too low for their weights leave a multiplier too small.
-        units = np.maximum(multiplier / 2 ** (15 + shift), least)
-        # The shift rounds down, by half of its step on average.
-        bias = ((layer.bias + layer.offset) / steps + zeros) / units + 2**shift // 2
-        layers.append(_layer(*_rounded(weights, units, bias, coding), shift, multiplier, zeros))
-        coding = made
-    last, white = program.instructions[-1], float(WHITE << FRACTION_BITS)
+    for layer, found in zip(inner, limits.astype(np.float64), strict=False):
+        made, coding = make_layer(layer, found[..., : layer.outputs], coding, not layers)
+        layers.append(made)
+    white = float(WHITE << FRACTION_BITS)
     weights, unused = _folded(last, coding) * white, np.zeros(last.outputs)
     units = np.ceil(_least_steps(weights, is_first=False)).clip(1)
-    bias = (last.bias + last.offset) / units * white
-    rounded = _rounded(weights, units, bias, coding)
-    return [*layers, _layer(*rounded, unused, units.clip(1, 2**30), unused)]
+    rounded = _rounded(weights, units, (last.bias + last.offset) / units * white, coding)
+    return [*layers, _layer(*rounded, unused, units.clip(1, 2**30), *[unused] * 4)]
+
+
+def _relu_layer(
+    layer: Instruction, peaks: Reals, coding: _Coding, is_first: bool
+) -> tuple[IntegerLayer, _Coding]:
+    steps, zeros = made = _coding_of(layer, peaks)
+    bias = (layer.bias + layer.offset) / steps + zeros
+    fields = _scaled(layer, coding, steps, bias, np.full(len(steps), LEAST_MULTIPLIER), is_first)
+    return _layer(*fields, zeros, *[np.zeros(len(steps))] * 3), made
+
+
+def _leaky_layer(
+    layer: Instruction, sums: Reals, coding: _Coding, is_first: bool
+) -> tuple[IntegerLayer, _Coding]:
+    """The bias is added after the slope, so that a flat area's sum of 0 is never rounded."""
+    slopes, bias = layer.slopes.astype(np.float64), layer.bias.astype(np.float64)
+    sums = np.where(slopes != 0, sums, sums.clip(0))
+    corners = np.vstack([sums, np.clip(0, *sums)])  # a negative slope is lowest at its bend
+    values = np.maximum(corners, slopes * corners) + layer.offset
+    # Zero is within the range, as it lies beyond the image.
+    lowest, highest = values.min(0, initial=0), values.max(0, initial=0)
+    spans, furthest = highest - lowest, np.abs(sums - bias).max(0)
+    steps = np.maximum(spans / 254, furthest / MOST_STEPS_OF_SUM).clip(
+        max(spans.max() / 2**16, 1e-9)
+    )
+    zeros = np.round(127.5 - (lowest + highest) / 2 / steps)
+    *_, multiplier = fields = _scaled(
+        layer, coding, steps, 0 * steps, furthest / steps + LEAST_MULTIPLIER, is_first
+    )
+    starts = ((np.stack([bias, slopes * bias]) + layer.offset) / steps + zeros) / multiplier
+    lines = np.round(np.vstack([slopes, starts]) * 2**15).clip(1 - 2**15, 2**15 - 1)
+    return _layer(*fields, zeros, *lines), _Coding(steps, zeros)
+
+
+def _scaled(
+    layer: Instruction, coding: _Coding, steps: Reals, bias: Reals, reach: Reals, is_first: bool
+) -> tuple[Reals, Reals, Reals, Reals]:
+    """Weights, bias, shift and multiplier. `bias` counts steps; 16 bits hold `reach` of them."""
+    weights = _folded(layer, coding) / steps[:, None, None, None]
+    least = _least_steps(weights, is_first).clip(2.0**-22)
+    shift = np.ceil(np.log2(reach / (least * 2**15))).clip(0, LARGEST_SHIFT)
+    multiplier = np.ceil(least * 2 ** (15 + shift)).clip(1, 2**15 - 1)
+    # Only a range that is far too small for its weights leaves a multiplier too small.
+    units = np.maximum(multiplier / 2 ** (15 + shift), least)
+    # The shift rounds down, by half of its step on average.
+    return *_rounded(weights, units, bias / units + 2**shift // 2, coding), shift, multiplier
 
 
 def _coding_of(layer: Instruction, peaks: Reals) -> _Coding:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from armcuda.models.any_model import INTERPOLATION_REACH, KIND, AnyModel, LayerCost
 from armcuda.models.container import Tensors, damage_named, read_container, with_prefix
+from armcuda.models.ranges import Ranges
 from armcuda.models.tables import Tables
 from armcuda.networks.costs import (
     halos,
@@ -41,8 +42,9 @@ class Model(AnyModel):
     context: int
     tables: Tables | None = None
     training: dict[str, Any] = field(default_factory=dict)
-    # For int8: the largest value seen in calibration, by [branch - 1, layer, channel].
+    # For int8 on one channel: the largest value in calibration, by [branch - 1, layer, channel].
     peaks: NDArray[np.float32] | None = None
+    ranges: Ranges | None = None
 
     def __post_init__(self) -> None:
         for name, shape in self.graph.parameter_shapes().items():
@@ -121,6 +123,8 @@ class Model(AnyModel):
         tensors["costs"] = np.array(self.costs)
         if self.peaks is not None:
             tensors["peaks"] = self.peaks
+        if self.ranges:
+            tensors |= self.ranges.stored()
         return tensors, {"graph": self.graph.to_dict()}
 
     @staticmethod
@@ -140,4 +144,5 @@ class Model(AnyModel):
             Tables.from_stored(tensors, description["routing"]),
             dict(description["training"]),
             tensors.get("peaks"),
+            Ranges.from_stored(tensors),
         )

@@ -1,10 +1,12 @@
 // The part of armcuda._cpu that works on pixels without a network.
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "bindings/job.h"
 #include "cpu/changes.h"
+#include "cpu/copy.h"
 #include "cpu/pixels.h"
 #include "cpu/resample.h"
 #include "cpu/rows.h"
@@ -66,26 +68,39 @@ inline NewJob resampling(const std::vector<NativeResampling>& given, bool wrap,
   return new_job(cpu::resample(kernels_named(isa), resamplings), threads, py::none(), kept);
 }
 
-inline std::pair<ImageView, ImageView> to_like_views(const NativeImage& first,
-                                                     const NativeImage& second) {
-  require(std::get<1>(first) == std::get<1>(second) && std::get<2>(first) == std::get<2>(second),
-          "the images must have one shape and type");
-  return {to_view_with_alpha(first), to_view_with_alpha(second)};
-}
-
 inline NewJob finding_changes(const NativeImage& image, const NativeImage& last, int patch,
                               int reach) {
   require_patch(patch);
-  const auto [now, before] = to_like_views(image, last);
+  require(std::get<1>(image) == std::get<1>(last) && std::get<2>(image) == std::get<2>(last),
+          "the images must have one shape and type");
+  const ImageView now = to_view_with_alpha(image), before = to_view_with_alpha(last);
   require(before.pixel_stride == before.channels * sample_size(before.type) && reach >= 0,
           "the last frame must have packed pixels, and the reach be 0 or more");
   Array<bool> changed({divide_up(now.height, patch), divide_up(now.width, patch)});
   return new_job(cpu::find_changes(now, before, patch, reach, changed.mutable_data()), 1, changed);
 }
 
-inline NewJob copying(const NativeImage& source, const NativeImage& target, int threads) {
-  const auto [from, to] = to_like_views(source, target);
-  return new_job(cpu::copy_image(from, to), threads);
+inline NewJob copying(const NativeImage& source, const NativeImage& target, int threads,
+                      const std::optional<Array<bool>>& where, int cell) {
+  const ImageView from = to_view_with_alpha(source), to = to_view_with_alpha(target);
+  require_enlargement(from, to, to.width / from.width);
+  require(from.type == to.type && cell > 0,
+          "a copy needs images of one type, and a cell of a pixel or more");
+  if (!where) return new_job(cpu::copy_image(from, to, nullptr, 1), threads);
+  require(where->ndim() == 2 && where->shape(0) == divide_up(to.height, cell) &&
+              where->shape(1) == divide_up(to.width, cell),
+          "a mask needs one entry for each cell of the target");
+  return new_job(cpu::copy_image(from, to, where->data(), cell), threads, py::none(), *where);
+}
+
+inline NewJob finding_contrasts(const NativeImage& image, int patch, const Array<bool>& wanted,
+                                uint8_t enough, const std::string& isa, int threads) {
+  const ImageView view = to_view(image);
+  const PatchGrid grid = to_grid(view.height, view.width, patch, wanted);
+  Array<uint8_t> contrasts({grid.rows(), grid.columns()});
+  return new_job(cpu::patch_contrasts(kernels_named(isa), view, patch, wanted.data(), enough,
+                                      contrasts.mutable_data()),
+                 threads, contrasts, wanted);
 }
 
 inline NewJob finding_ranges(const NativeImage& image, const std::string& isa) {
@@ -113,7 +128,10 @@ inline NewJob interpolating(const NativeImage& source, const NativeImage& target
 }
 
 inline void bind_pixels(py::module_& module) {
-  module.def("copying", copying);
+  using namespace py::literals;
+  module.def("copying", copying, "source"_a, "target"_a, "threads"_a, "where"_a = py::none(),
+             "cell"_a = 1);
+  module.def("finding_contrasts", finding_contrasts);
   module.def("finding_changes", finding_changes);
   module.def("finding_ranges", finding_ranges);
   module.def("interpolating", interpolating);

@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 add_library(armcuda_cpu OBJECT
-  changes.cpp dispatch.cpp job.cpp memory.cpp pixels.cpp region.cpp resample.cpp
+  changes.cpp copy.cpp dispatch.cpp job.cpp memory.cpp pixels.cpp region.cpp resample.cpp
   result_writer.cpp
   float/engine.cpp float/layer_packing.cpp float/packing.cpp float/pipeline.cpp float/row_store.cpp
   float/schedule.cpp float/task_runner.cpp float/weight_rounding.cpp

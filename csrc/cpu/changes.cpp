@@ -4,36 +4,11 @@
 #include <cstring>
 #include <vector>
 
+#include "cpu/copy.h"
 #include "cpu/rows.h"
 
 namespace armcuda::cpu {
 namespace {
-
-template <typename Sample>
-void copy_samples(const char* from, int64_t from_step, char* to, int64_t to_step, int count) {
-  if (from_step == sizeof(Sample) && to_step == sizeof(Sample)) {
-    std::memcpy(to, from, count * sizeof(Sample));
-    return;
-  }
-  for (int i = 0; i < count; ++i)
-    std::memcpy(to + i * to_step, from + i * from_step, sizeof(Sample));
-}
-
-void copy_row(const ImageView& source, const ImageView& target, int y) {
-  const int size = sample_size(source.type);
-  if (is_packed(source) && is_packed(target)) {
-    std::memcpy(target.at(y, 0, 0), source.at(y, 0, 0), source.width * source.pixel_stride);
-    return;
-  }
-  const auto copy = size == 1   ? copy_samples<uint8_t>
-                    : size == 2 ? copy_samples<uint16_t>
-                    : size == 4 ? copy_samples<uint32_t>
-                                : copy_samples<uint64_t>;
-  for (int channel = 0; channel < source.channels; ++channel) {
-    copy(source.at(y, 0, channel), source.pixel_stride, target.at(y, 0, channel),
-         target.pixel_stride, source.width);
-  }
-}
 
 void compare_rows(const ImageView& image, const ImageView& last, Span lines, int patch, int reach,
                   bool* changed) {
@@ -44,7 +19,7 @@ void compare_rows(const ImageView& image, const ImageView& last, Span lines, int
   one_row.data = gathered.data();
   one_row.row_stride = 0;
   for (int y = lines.begin; y < lines.end; ++y) {
-    if (!gathered.empty()) copy_row(image, one_row, y);
+    if (!gathered.empty()) copy_row(image, one_row, y, {0, image.width});
     const char* now = gathered.empty() ? image.at(y, 0, 0) : gathered.data();
     char* before = last.at(y, 0, 0);
     if (std::memcmp(now, before, bytes) == 0) continue;
@@ -71,13 +46,6 @@ std::unique_ptr<Work> find_changes(const ImageView& image, const ImageView& last
   // On no thread but the caller's, as each band builds on the marks of those before it.
   return for_each_index(bands.count(), 0, [=](int index) {
     compare_rows(image, last, bands[index], patch, reach, changed);
-  });
-}
-
-std::unique_ptr<Work> copy_image(const ImageView& source, const ImageView& target) {
-  const Bands bands(source);
-  return for_each_index(bands.count(), bands.count(), [=](int index) {
-    for (int y = bands[index].begin; y < bands[index].end; ++y) copy_row(source, target, y);
   });
 }
 

@@ -13,7 +13,4 @@ namespace armcuda::cpu {
 std::unique_ptr<Work> find_changes(const ImageView& image, const ImageView& last, int patch,
                                    int reach, bool* changed);
 
-// Between images of one shape and type, and of any strides.
-std::unique_ptr<Work> copy_image(const ImageView& source, const ImageView& target);
-
 }  // namespace armcuda::cpu

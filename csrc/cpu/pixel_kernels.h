@@ -11,6 +11,8 @@
 namespace armcuda::cpu {
 
 constexpr int kMaxRun = 256;  // the most input pixels that one call of a pixel kernel takes
+// An edge this near a patch counts for its contrast. One further off hardly bears on its result.
+constexpr int kContrastMargin = 4;
 
 // One row of the result, from up to `kMaxRun` input pixels. Rows are padded to whole vectors.
 struct ResultRow {
@@ -19,7 +21,9 @@ struct ResultRow {
   int stretched_stride;       // floats from one channel to the next
   const float* learned;       // the last layer's [x][channel][row][column] at this row; or null
   int learned_step, upscale;
-  int y, x, count;  // in the target's pixels
+  int learned_stride;  // if not 0, `learned` is [channel][x] instead, with this step between
+                       // channels
+  int y, x, count;     // in the target's pixels
 };
 
 // Output position `p` mixes `count` input positions, from `first[p]` on, by
@@ -65,6 +69,8 @@ struct PixelKernels {
                       int stride);
   void (*write_row)(const ResultRow&, const ImageView& target);
   int (*score_patch)(const ImageView&, int top, int left, int patch, EdgeOperator);
+  // In 8-bit levels, and at most `enough`. The window is at most a patch and its margins.
+  int (*find_contrast)(const ImageView&, Span rows, Span columns, int enough);
   void (*find_range)(const ImageView&, float* lowest_and_highest);
   // The three of a resampling work on rows of floats, [x][channel], padded to whole vectors.
   // `row` begins with the sum of the terms at `columns.begin`.

@@ -22,6 +22,23 @@ std::unique_ptr<Work> edge_scores(const Kernels& kernels, const ImageView& image
   });
 }
 
+std::unique_ptr<Work> patch_contrasts(const Kernels& kernels, const ImageView& image, int patch,
+                                      const bool* wanted, int enough, uint8_t* contrasts) {
+  const PatchGrid grid{image.height, image.width, patch};
+  const int64_t pixels = std::count(wanted, wanted + grid.count(), true) * int64_t(patch * patch);
+  const auto window = [patch](int index, int size) {
+    return Span{std::max(index * patch - kContrastMargin, 0),
+                std::min((index + 1) * patch + kContrastMargin, size)};
+  };
+  return for_each_index(grid.rows(), int(pixels / kScoredPixelsPerThread), [=, &kernels](int row) {
+    for (int column = 0, at = row * grid.columns(); column < grid.columns(); ++column, ++at) {
+      const Span rows = window(row, image.height), columns = window(column, image.width);
+      contrasts[at] =
+          uint8_t(wanted[at] ? kernels.find_contrast(image, rows, columns, enough) : enough);
+    }
+  });
+}
+
 std::unique_ptr<Work> value_ranges(const Kernels& kernels, const ImageView& image, float* ranges) {
   const Bands bands(image);
   return for_each_index(bands.count(), bands.count(), [=, &kernels](int index) {

@@ -11,6 +11,11 @@ namespace armcuda::cpu {
 std::unique_ptr<Work> edge_scores(const Kernels& kernels, const ImageView& image, int patch,
                                   EdgeOperator op, int32_t* scores);
 
+// For each patch that is `wanted`, the largest step between two neighbouring samples in and just
+// around it, in 8-bit levels. The search ends at `enough`. Both arrays are [row][column].
+std::unique_ptr<Work> patch_contrasts(const Kernels& kernels, const ImageView& image, int patch,
+                                      const bool* wanted, int enough, uint8_t* contrasts);
+
 // `ranges` is [band][lowest, highest]. If a band holds NaN, so does one of its two.
 std::unique_ptr<Work> value_ranges(const Kernels& kernels, const ImageView& image, float* ranges);
 

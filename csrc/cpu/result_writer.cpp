@@ -26,7 +26,8 @@ void ResultWriter::write(int target_y, LearnedRow learned) {
     std::fill_n(kept_, kKeptRows, -1);
   }
   const float* rows[4] = {};
-  ResultRow row{{}, {}, stride_, nullptr, learned.step, learned.upscale, target_y, 0, 0};
+  ResultRow row{{},       {}, stride_, nullptr, learned.step, learned.upscale, learned.plane_stride,
+                target_y, 0,  0};
   for (int index = 0; index < 4 && kind_ != Interpolation::kNone; ++index) {
     // Of the five taps, a phase has no use for the one that is furthest away.
     const int tap = index + (2 * phase >= scale_);

@@ -14,6 +14,7 @@ struct LearnedRow {
   const float* floats = nullptr;  // at `origin`, and at the sub-pixel row wanted
   int origin = 0;                 // in the last layer's source pixels
   int step = 0, upscale = 1;
+  int plane_stride = 0;  // if not 0, the row is already shuffled, as [channel][x]
 };
 
 class ResultWriter {

@@ -13,7 +13,9 @@
 #include "cpu/memory.cpp"
 #include "cpu/region.cpp"
 #include "cpu/resample.cpp"
+#include "cpu/result_writer.cpp"
 #include "cpu/simd/resample.h"
+#include "cpu/simd/write_pixels.h"
 
 using namespace armcuda;
 
@@ -45,6 +47,8 @@ struct Samples {
 int main() {
   cpu::Kernels kernels{{}, {}, "tested", false, &cpu::int8::tested::kKernels};
   kernels.lanes = cpu::tested::kLanes;
+  kernels.stretch_row = cpu::tested::stretch_row;
+  kernels.write_row = cpu::tested::write_row;
   kernels.load_terms = cpu::tested::load_terms;
   kernels.filter_across = cpu::tested::filter_across;
   kernels.filter_down = cpu::tested::filter_down;
@@ -54,13 +58,13 @@ int main() {
     for (cpu::int8::IntegerNetwork& network : networks) {
       for (int index = 0; index < head[3]; ++index) {
         const auto shape = read_list();
-        network.push_back(
-            {shape[1], shape[0], read_list(), read_list(), read_list(), read_list(), read_list()});
+        network.push_back({shape[1], shape[0], read_list(), read_list(), read_list(), read_list(),
+                           read_list(), read_list(), read_list(), read_list()});
       }
     }
     Samples source, enlarged, picture, resized;
     const auto branches = read_list<uint8_t>();
-    const cpu::int8::Int8Engine engine(networks, head[0], *kernels.int8);
+    const cpu::int8::Int8Engine engine(networks, head[0], kernels);
     finish(engine.upscale(source.view(), enlarged.view(), head[1], branches.data()));
     enlarged.write();
 

@@ -27,7 +27,7 @@ def test_every_instruction_set_gives_the_bits_of_the_naive_twin(seed):
     step = 1 + (seed % 5 == 4)  # as in a picture with alpha
     source = Image(plane.repeat(step, 1)[:, ::step, None])
     for name in KERNELS:
-        engine = _cpu.Int8Engine(integer_networks(model), model.scale, name)
+        engine = _cpu.Int8Engine(integer_networks(model), 1, model.scale, name)
         for threads in (1, 3):
             canvas = np.full((len(expected), step * expected.shape[1] + 70), 77, plane.dtype)
             target = Image(canvas[:, :-70:step, None])

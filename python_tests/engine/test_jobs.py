@@ -8,13 +8,12 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from int8_twin import video_model
+from int8_twin import colour_model, video_model
 from support import patchy_image, random_model
 
 from armcuda import Upscaler, _cpu, native, progress
 from armcuda.engines.cpu import CpuEngine
 from armcuda.engines.engine import ByPatch
-from armcuda.engines.int8 import Int8Engine
 from armcuda.images.frames.planes import Plane, Resampling, resample, resampling
 from armcuda.images.interpolation import interpolate
 from armcuda.images.lanczos import resize
@@ -43,8 +42,10 @@ def short_turns(monkeypatch):
 
 def writers(threads):
     """Each fills an array of 400x600 pixels."""
-    floats, bytes_ = CpuEngine(MODEL, threads), Int8Engine(video_model(2, patch=16), threads)
+    floats, bytes_ = CpuEngine(MODEL, threads), CpuEngine(video_model(2, patch=16), threads)
+    colours = CpuEngine(colour_model(patch=16), threads)
     return {
+        "colour": lambda out: colours.upscale(Image(PICTURE), Image(out), PLAN),
         "float": lambda out: floats.upscale(Image(PICTURE), Image(out), PLAN),
         "int8": lambda out: bytes_.upscale(Image(PLANE), Image(out[:, :, :1]), PLAN),
         "bicubic": lambda out: interpolate(Image(PICTURE), Image(out), threads),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from int8_twin import expected_result, integer_networks, random_case
+from int8_twin import expected_result, integer_networks, random_case, random_colour_case
 from support import ROOT, largest_difference
 
 from armcuda import _cpu
@@ -24,11 +24,12 @@ BUILDS = {
 
 def job(seed):
     """What the driver reads, and the two results that it must write."""
-    model, plane, branches = random_case(seed)
-    enlarged = expected_result(model, plane, branches, untouched=77)
+    model, plane, branches = random_case(seed // 2) if seed % 2 else random_colour_case(seed // 2)
+    enlarged = expected_result(model, plane, branches, untouched=77 if seed % 2 else 77 / 255)
+    enlarged = enlarged if seed % 2 else np.uint8(enlarged * 255 + 0.5)
     white = np.iinfo(plane.dtype).max
     picture = np.random.default_rng(seed).integers(
-        white // 2, white, (*plane.shape, seed // 4 + 1), plane.dtype
+        white // 2, white, (*plane.shape[:2], seed // 4 + 1), plane.dtype
     )
     ratio = [0.3, 0.75, 1, 2.1][seed % 4]
     shape = np.ceil(np.multiply(picture.shape, [ratio, ratio, 1])).astype(int)
@@ -39,7 +40,7 @@ def job(seed):
         lists += [layer.weights.shape, *vars(layer).values()]
     for each in plane, np.full_like(enlarged, 77), picture, np.zeros_like(filtered):
         lists += [[*np.atleast_3d(each).shape, each.itemsize], each]
-    (rows, down), (columns, across) = map(taps_between, plane.shape, shape[:2])
+    (rows, down), (columns, across) = map(taps_between, plane.shape[:2], shape[:2])
     lists += [branches, rows, columns, down, across]
     arrays = (each if isinstance(each, np.ndarray) else np.int32(each) for each in lists)
     return b"".join(np.int32(a.nbytes).tobytes() + a.tobytes() for a in arrays), enlarged, filtered
@@ -64,6 +65,7 @@ def test_another_build_gives_the_same_planes(name, tmp_path):
     assert done.returncode == 0, done.stderr.decode()
     output = io.BytesIO(done.stdout)
     for _, enlarged, filtered in jobs:
-        assert output.read(enlarged.nbytes) == enlarged.tobytes()
+        found = np.frombuffer(output.read(enlarged.nbytes), enlarged.dtype)
+        assert largest_difference(found, enlarged.ravel()) <= (enlarged.ndim == 3)
         found = np.frombuffer(output.read(filtered.nbytes), filtered.dtype)
         assert largest_difference(found, filtered.ravel()) <= 1

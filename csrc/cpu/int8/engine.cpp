@@ -6,14 +6,19 @@
 #include "cpu/int8/sharing.h"
 #include "cpu/memory.h"
 #include "cpu/region.h"
+#include "cpu/result_writer.h"
 
 namespace armcuda::cpu::int8 {
 namespace {
 
 // A region's row of patches is one 32-bit mask. Its rows of activations stay in the L2 cache.
-constexpr int kBlockPatches = 32, kWidestBlock = 1024;
+constexpr int kBlockPatches = 32, kWidestPlaneBlock = 1024;
 // Less work than this, in multiply-adds, is not worth waking a thread for.
 constexpr double kWorkPerThread = 2e7;
+
+int block_width(int patch, bool is_colour) {
+  return std::min(kBlockPatches * patch, is_colour ? kMaxRun : kWidestPlaneBlock);
+}
 
 // The latest rows of one value.
 class Ring {
@@ -51,9 +56,12 @@ void set_border(const Band& band, const std::vector<int32_t>& border, int top, i
 }  // namespace
 
 Int8Engine::Int8Engine(const std::vector<IntegerNetwork>& networks, int scale,
-                       const Int8Kernels& kernels)
-    : kernels_(kernels), scale_(scale), bicubic_(pack_bicubic(scale)) {
-  const int64_t interpolation = 128 * scale * scale;
+                       const Kernels& kernels)
+    : kernels_(kernels),
+      scale_(scale),
+      channels_(networks[0][0].inputs),
+      bicubic_(pack_bicubic(scale)) {
+  const int64_t interpolation = 128 * scale * scale * channels_;
   branches_.push_back({{}, interpolation});
   for (const IntegerNetwork& network : networks) {
     Branch& branch = branches_.emplace_back(Branch{{}, interpolation});
@@ -61,7 +69,7 @@ Int8Engine::Int8Engine(const std::vector<IntegerNetwork>& networks, int scale,
       const auto place = &layer == &network.front()  ? PackedLayer::kFirst
                          : &layer == &network.back() ? PackedLayer::kLast
                                                      : PackedLayer::kInner;
-      branch.layers.emplace_back(layer, place, kernels.stores_signed_bytes);
+      branch.layers.emplace_back(layer, place, kernels.int8->stores_signed_bytes);
       branch.work += layer.weights.size();
     }
   }
@@ -74,6 +82,7 @@ class Int8Engine::BandRunner {
   BandRunner(const Int8Engine& engine, const Region& region, int first_row, const ImageView& source,
              const ImageView& target)
       : engine_(engine),
+        kernels_(*engine.kernels_.int8),
         layers_(engine.branches_[region.branch].layers),
         region_(region),
         source_(source),
@@ -82,25 +91,29 @@ class Int8Engine::BandRunner {
         input_halo_(std::max(depth_, kInterpolationRadius)),
         first_row_(first_row),
         top_(first_row - round_up(2 * input_halo_, kBandRows)) {
-    const int block_width = std::min({kBlockPatches * region.patch, kWidestBlock, source.width});
+    const int width = std::min(block_width(region.patch, engine.is_colour()), source.width);
     // An odd number of cache lines, so that the rows do not all fall in the same sets.
-    band_.quad_stride =
-        round_up(block_width + 2 * input_halo_ + 3 * kMaxLanes, kMaxLanes) | kMaxLanes;
-    rings_.emplace_back(scratch_, input_halo_ + kBandRows + kInterpolationRadius, 1,
+    band_.quad_stride = round_up(width + 2 * input_halo_ + 3 * kMaxLanes, kMaxLanes) | kMaxLanes;
+    rings_.emplace_back(scratch_, input_halo_ + kBandRows + kInterpolationRadius, engine.channels_,
                         band_.quad_stride, region.left - input_halo_);
     for (int value = 1; value < depth_; ++value) {
       rings_.emplace_back(scratch_, kBandRows + 2, layers_[value - 1].view().output_quads,
                           band_.quad_stride, region.left - (depth_ - value));
     }
+    if (!engine.is_colour()) return;
+    writer_.emplace(engine.kernels_, source, target, region, Interpolation::kBicubic, 1, scratch_);
+    const int scale = engine.scale_;
+    const int stride = round_up((width + kMaxLanes) * scale, kMaxLanes) | kMaxLanes;
+    residual_ = {scratch_.take(kBandRows * scale * 3 * stride), stride, scale, region.left};
   }
 
   // Whether the next band only fills the halo above the first row.
   bool is_above_first_row() const { return top_ < first_row_; }
 
   void run_band() {
-    load_image();
+    if (depth_ || !writer_) load_image();
     for (int value = 1; value < depth_; ++value) make_value(value);
-    make_result();
+    if (find_spans(0, 0, {0, source_.width}, 1)) writer_ ? write_colour() : write_plane();
     top_ += kBandRows;
   }
 
@@ -108,33 +121,43 @@ class Int8Engine::BandRunner {
   void load_image() {
     constexpr int kMargin = kInterpolationRadius;
     const int top = top_ + input_halo_;
-    if (!find_spans(input_halo_, kMargin, {-kMargin, source_.width + kMargin}, lanes())) return;
-    for (int y = top; y < top + kBandRows; ++y) {
-      engine_.kernels_.load_pairs(source_, clamped(y, 0, source_.height - 1), band_.spans,
-                                  band_.span_count, rings_[0].row(y));
-    }
+    if (!find_spans(input_halo_, kMargin, {-kMargin, source_.width + kMargin}, kernels_.lanes))
+      return;
+    const auto load = writer_ ? kernels_.load_colour_pairs : kernels_.load_plane_pairs;
+    for (int y = top; y < top + kBandRows; ++y)
+      load(source_, clamped(y, 0, source_.height - 1), band_, rings_[0].row(y));
   }
 
   void make_value(int value) {
     const int halo = depth_ - value, top = top_ + halo;
-    if (!find_spans(halo, 1, {0, source_.width}, lanes())) return;
+    if (!find_spans(halo, 1, {0, source_.width}, kernels_.lanes)) return;
     point_at_rows(value - 1, top - 1, band_.inputs);
     point_at_rows(value, top, band_.outputs);
-    const Int8Kernels& kernels = engine_.kernels_;
     const PackedLayer& layer = layers_[value - 1];
-    (value == 1 ? kernels.convolve_pairs : kernels.convolve_quads)(layer.view(), band_);
+    (value == 1 ? kernels_.convolve_pairs : kernels_.convolve_quads)(layer.view(), band_);
     set_border(band_, layer.border(), top, source_.height, source_.width);
   }
 
-  void make_result() {
-    if (!find_spans(0, 0, {0, source_.width}, 1)) return;
+  void write_colour() {
+    const int scale = engine_.scale_, stride = residual_.plane_stride;
+    if (depth_) {
+      point_at_rows(depth_ - 1, top_ - 1, band_.inputs);
+      kernels_.find_residual(layers_.back().view(), band_, residual_);
+    }
+    for (int row = 0; row < std::min(kBandRows, source_.height - top_) * scale; ++row) {
+      const float* floats = depth_ ? residual_.floats + row * 3 * stride : nullptr;
+      writer_->write(top_ * scale + row, {floats, region_.left * scale, 1, 1, stride});
+    }
+  }
+
+  void write_plane() {
     const Layer last = depth_ ? layers_.back().view() : Layer{};
     const int rows = std::min(kBandRows, source_.height - top_);
     OutputStage stage{
         depth_ ? &last : nullptr, {}, engine_.bicubic_.data(), target_, engine_.scale_, top_, rows};
     point_at_rows(0, top_ - kInterpolationRadius, stage.image);
     if (depth_) point_at_rows(depth_ - 1, top_ - 1, band_.inputs);
-    engine_.kernels_.finish(stage, band_);
+    kernels_.finish_plane(stage, band_);
   }
 
   // Sets the band's spans for the value that has this halo, and returns whether there are any.
@@ -152,9 +175,8 @@ class Int8Engine::BandRunner {
     for (auto& row : rows) row = rings_[value].row(first++);
   }
 
-  int lanes() const { return engine_.kernels_.lanes; }
-
   const Int8Engine& engine_;
+  const Int8Kernels& kernels_;
   const std::vector<PackedLayer>& layers_;
   const Region& region_;
   const ImageView &source_, &target_;
@@ -163,6 +185,8 @@ class Int8Engine::BandRunner {
   std::vector<Ring> rings_;  // of the image, then of each layer but the last
   std::vector<Span> spans_;
   Band band_ = {};
+  std::optional<ResultWriter> writer_;  // these two for colour
+  Residual residual_ = {};
 };
 
 class Int8Engine::Upscaling : public Work {
@@ -172,9 +196,9 @@ class Int8Engine::Upscaling : public Work {
       : engine_(engine),
         source_(source),
         target_(target),
-        regions_(split_into_regions(
-            {source.height, source.width, patch}, branches, engine.branch_count(),
-            std::min(kBlockPatches * patch, kWidestBlock), round_up(source.height, patch))) {
+        regions_(split_into_regions({source.height, source.width, patch}, branches,
+                                    engine.branch_count(), block_width(patch, engine.is_colour()),
+                                    round_up(source.height, patch))) {
     for (size_t index = 0; index < regions_.size(); ++index) {
       const Region& region = regions_[index];
       // Without the empty rows at either end, so that half of the rows is nearer half of the work.

@@ -20,7 +20,8 @@ int32_t word_of(Number number) {
 }  // namespace
 
 PackedLayer::PackedLayer(const IntegerLayer& layer, Place place, bool signed_bytes)
-    : input_quads_(divide_up(layer.inputs, kQuad)), scalings_(divide_up(layer.outputs, kQuad)) {
+    : input_quads_(place == kFirst ? layer.inputs : divide_up(layer.inputs, kQuad)),
+      scalings_(divide_up(layer.outputs, kQuad)) {
   const auto weight = [&](int output, int input, int row, int column) {
     const bool exists = output < layer.outputs && input < layer.inputs && column < 3;
     return exists ? layer.weights[((output * layer.inputs + input) * 3 + row) * 3 + column] : 0;
@@ -37,7 +38,7 @@ PackedLayer::PackedLayer(const IntegerLayer& layer, Place place, bool signed_byt
     border_.push_back(word_of<4>([&](int next) {
       return (first + next < layer.outputs ? layer.zero[first + next] : 0) - 128 * signed_bytes;
     }));
-    for (int input = 0; input < layer.inputs; input += kQuad) {
+    for (int input = 0; input < layer.inputs; input += place == kFirst ? 1 : kQuad) {
       for (int column = 0; column < 3; column += place == kFirst ? 2 : 1) {
         uint8_t& small = small_columns_.emplace_back();
         for (int next = 0; next < kQuad; ++next) {
@@ -47,12 +48,9 @@ PackedLayer::PackedLayer(const IntegerLayer& layer, Place place, bool signed_byt
         }
         for (int tap = 0; tap < 3 * kQuad; ++tap) {
           const int row = tap / kQuad, output = first + tap % kQuad;
-          weights_.push_back(place == kFirst ? word_of<2>([&](int next) {
-            return weight(output, 0, row, column + next);
-          })
-                                             : word_of<4>([&](int next) {
-                                                 return weight(output, input + next, row, column);
-                                               }));
+          const auto across = [&](int next) { return weight(output, input, row, column + next); };
+          const auto deeper = [&](int next) { return weight(output, input + next, row, column); };
+          weights_.push_back(place == kFirst ? word_of<2>(across) : word_of<4>(deeper));
         }
       }
     }
@@ -66,11 +64,16 @@ PackedLayer::PackedLayer(const IntegerLayer& layer, Place place, bool signed_byt
       scaling.bias[index] += 128 * std::accumulate(weights, weights + layer.inputs * 9, 0);
     }
     if (place == kLast) {
+      scaling.unit[index] = float(layer.multiplier[output]) / (kWhite << kFractionBits);
       scaling.factor[index] = layer.multiplier[output];
       scaling.limit[index] = (2 * kMidGrey << kFractionBits) / layer.multiplier[output];
     } else {
       scaling.shift[index] = layer.shift[output];
       std::fill_n(scaling.multiplier[index], 4, int16_t(layer.multiplier[output]));
+      std::fill_n(scaling.slope[index], 4, int16_t(layer.slope[output]));
+      std::fill_n(scaling.upper[index], 4, int16_t(layer.upper[output]));
+      std::fill_n(scaling.lower[index], 4, int16_t(layer.lower[output]));
+      is_leaky_ |= layer.slope[output] || layer.upper[output] || layer.lower[output];
     }
   }
 }

@@ -10,16 +10,19 @@ namespace armcuda::cpu::int8 {
 // A 3x3 convolution. `engines/quantising.py` makes these.
 //
 //   sum  = convolve(input) + bias
-//   byte = saturate8((saturate16(sum >> shift) * multiplier + 2^14) >> 15)
+//   fine = saturate16(sum >> shift)
+//   fine = max(saturate16(fine + upper), saturate16(times(fine, slope) + lower))
+//   byte = saturate8(times(fine, multiplier)),  where times(a, b) = (a * b + 2^14) >> 15
 //
 // The first layer reads the image's 16-bit levels less `kMidGrey`, with int16 weights. The others
-// read bytes, with int8 weights. The last one makes no bytes: `sum * multiplier`, held to the range
-// of the levels, is added to the bicubic interpolation, in units of 2^-kFractionBits of a level.
+// read bytes, with int8 weights. The last one makes no bytes: `sum * multiplier` is added to the
+// bicubic interpolation, in units of 2^-kFractionBits of a level.
 struct IntegerLayer {
   int inputs, outputs;
   std::vector<int32_t> weights;                  // [outputs][inputs][3][3]
-  std::vector<int32_t> bias, shift, multiplier;  // [outputs]
+  std::vector<int32_t> bias, shift, multiplier;  // [outputs], as are the rest
   std::vector<int32_t> zero;  // the bytes beyond the image, whose own edge is repeated instead
+  std::vector<int32_t> slope, upper, lower;  // all 0 for ReLU, which then skips that line
 };
 
 using IntegerNetwork = std::vector<IntegerLayer>;
@@ -31,8 +34,8 @@ class PackedLayer {
   PackedLayer(const IntegerLayer& layer, Place place, bool signed_bytes);
 
   Layer view() const {
-    return {input_quads_, int(scalings_.size()), weights_.data(), small_columns_.data(),
-            scalings_.data()};
+    return {input_quads_,          int(scalings_.size()), weights_.data(),
+            small_columns_.data(), scalings_.data(),      is_leaky_};
   }
 
   // What each output quad holds beyond the image.
@@ -40,6 +43,7 @@ class PackedLayer {
 
  private:
   int input_quads_;
+  bool is_leaky_ = false;
   std::vector<int32_t> weights_, border_;
   std::vector<uint8_t> small_columns_;
   std::vector<QuadScaling> scalings_;

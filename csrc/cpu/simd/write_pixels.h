@@ -7,7 +7,7 @@ namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
 constexpr int kMaxRow = kMaxScale * kMaxRun + kLanes;
 
-using Planes = float[3][kMaxRow];
+using Planes = float[3 * kMaxRow];
 
 // The pixel shuffle: `kUpscale` neighbours at a time, from each channel of each pixel.
 template <int kUpscale>
@@ -15,10 +15,12 @@ void gather_learned(const ResultRow& row, Planes& planes) {
   const float* from = row.learned;
   for (int x = 0; x < row.count; x += kUpscale, from += row.learned_step) {
     ARMCUDA_UNROLL for (int channel = 0; channel < 3; ++channel) {
-      __builtin_memcpy(planes[channel] + x, from + channel * kUpscale * kUpscale, 4 * kUpscale);
+      __builtin_memcpy(planes + channel * kMaxRow + x, from + channel * kUpscale * kUpscale,
+                       4 * kUpscale);
     }
   }
-  for (float* plane : planes) store(plane + row.count, Floats{});
+  for (int channel = 0; channel < 3; ++channel)
+    store(planes + channel * kMaxRow + row.count, Floats{});
 }
 
 // Four floats from each of as many places as fill a vector: the shuffle at x4, without a copy.
@@ -122,16 +124,21 @@ inline void write_row(const ResultRow& row, const ImageView& target) {
       return load_quarters(from + channel * 16 + (x >> 2) * step, step);
     });
   }
-  alignas(sizeof(Floats)) Planes learned;
+  alignas(sizeof(Floats)) Planes gathered;
   static constexpr decltype(&gather_learned<1>) kGather[kMaxScale] = {
       gather_learned<1>, gather_learned<2>, gather_learned<3>, gather_learned<4>,
       gather_learned<5>, gather_learned<6>, gather_learned<7>, gather_learned<8>};
-  kGather[row.upscale - 1](row, learned);
-  for (int x = 0; target.channels == 1 && x < row.count; x += kLanes) {
-    store(learned[0] + x, kLumaRed * load(learned[0] + x) + kLumaGreen * load(learned[1] + x) +
-                              kLumaBlue * load(learned[2] + x));
+  if (!row.learned_stride) kGather[row.upscale - 1](row, gathered);
+  const float* planes = row.learned_stride ? row.learned : gathered;
+  const ptrdiff_t stride = row.learned_stride ? row.learned_stride : kMaxRow;
+  if (target.channels == 1) {
+    for (int x = 0; x < row.count; x += kLanes) {
+      store(gathered + x, kLumaRed * load(planes + x) + kLumaGreen * load(planes + stride + x) +
+                              kLumaBlue * load(planes + 2 * stride + x));
+    }
+    planes = gathered;
   }
-  write([&learned](int channel, int x) { return load(learned[channel] + x); });
+  write([planes, stride](int channel, int x) { return load(planes + channel * stride + x); });
 }
 
 }  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET

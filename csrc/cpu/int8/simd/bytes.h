@@ -80,32 +80,57 @@ ARMCUDA_INLINE Ints interleave_channels(Bytes bytes, std::integer_sequence<int, 
   return Ints(shuffle<(kByte / 16 * 16 + kByte % 4 * 4 + kByte % 16 / 4)...>(bytes));
 }
 
-// Each sum is shifted, saturated to 16 bits, multiplied by a fraction of 2^15 with rounding, and
-// saturated to a byte. The last step is also the ReLU.
+// Vectors of int16. `repeated` fills one with the same eight, and `multiply` takes fractions of
+// 2^15 and rounds. The others saturate.
+#if defined(__AVX512F__)
+using Halves = __m512i;
+ARMCUDA_INLINE Halves repeated(const int16_t* eight) {
+  return _mm512_maskz_broadcast_i32x4(-1, load_as<__m128i>(eight));
+}
+ARMCUDA_INLINE Halves to_halves(Ints a, Ints b) { return _mm512_packs_epi32(Halves(a), Halves(b)); }
+ARMCUDA_INLINE Halves multiply(Halves a, Halves b) { return _mm512_mulhrs_epi16(a, b); }
+ARMCUDA_INLINE Halves add(Halves a, Halves b) { return _mm512_adds_epi16(a, b); }
+ARMCUDA_INLINE Halves larger(Halves a, Halves b) { return _mm512_max_epi16(a, b); }
+ARMCUDA_INLINE Bytes to_bytes(Halves a, Halves b) { return Bytes(_mm512_packus_epi16(a, b)); }
+#elif defined(__AVX2__)
+using Halves = __m256i;
+ARMCUDA_INLINE Halves repeated(const int16_t* eight) {
+  return _mm256_broadcastsi128_si256(load_as<__m128i>(eight));
+}
+ARMCUDA_INLINE Halves to_halves(Ints a, Ints b) { return _mm256_packs_epi32(Halves(a), Halves(b)); }
+ARMCUDA_INLINE Halves multiply(Halves a, Halves b) { return _mm256_mulhrs_epi16(a, b); }
+ARMCUDA_INLINE Halves add(Halves a, Halves b) { return _mm256_adds_epi16(a, b); }
+ARMCUDA_INLINE Halves larger(Halves a, Halves b) { return _mm256_max_epi16(a, b); }
+ARMCUDA_INLINE Bytes to_bytes(Halves a, Halves b) { return Bytes(_mm256_packus_epi16(a, b)); }
+#else
+using Halves = int16x8_t;
+ARMCUDA_INLINE Halves repeated(const int16_t* eight) { return load_as<Halves>(eight); }
+ARMCUDA_INLINE Halves to_halves(Ints a, Ints b) {
+  return vqmovn_high_s32(vqmovn_s32(int32x4_t(a)), int32x4_t(b));
+}
+ARMCUDA_INLINE Halves multiply(Halves a, Halves b) { return vqrdmulhq_s16(a, b); }
+ARMCUDA_INLINE Halves add(Halves a, Halves b) { return vqaddq_s16(a, b); }
+ARMCUDA_INLINE Halves larger(Halves a, Halves b) { return vmaxq_s16(a, b); }
+ARMCUDA_INLINE Bytes to_bytes(Halves a, Halves b) {
+  return Bytes(vqmovun_high_s16(vqmovun_s16(a), b)) ^ 0x80;
+}
+#endif
+
+// The activation, and the rounding to bytes; see `IntegerLayer`. ReLU is the last saturation.
+template <bool kLeaky>
 ARMCUDA_INLINE Ints to_quads(const Ints (&sums)[kQuad], const QuadScaling& scaling) {
   const auto scaled = [&](int first) __attribute__((always_inline)) {
-    const Ints a = sums[first] >> splat_word(scaling.shift[first]);
-    const Ints b = sums[first + 1] >> splat_word(scaling.shift[first + 1]);
-    const int16_t* multipliers = scaling.multiplier[first];
-#if defined(__AVX512F__)
-    return _mm512_mulhrs_epi16(_mm512_packs_epi32(__m512i(a), __m512i(b)),
-                               _mm512_maskz_broadcast_i32x4(-1, load_as<__m128i>(multipliers)));
-#elif defined(__AVX2__)
-    return _mm256_mulhrs_epi16(_mm256_packs_epi32(__m256i(a), __m256i(b)),
-                               _mm256_broadcastsi128_si256(load_as<__m128i>(multipliers)));
-#else
-    return vqrdmulhq_s16(vqmovn_high_s32(vqmovn_s32(int32x4_t(a)), int32x4_t(b)),
-                         load_as<int16x8_t>(multipliers));
-#endif
+    Halves fine = to_halves(sums[first] >> splat_word(scaling.shift[first]),
+                            sums[first + 1] >> splat_word(scaling.shift[first + 1]));
+    if (kLeaky) {
+      const Halves leak = multiply(fine, repeated(scaling.slope[first]));
+      fine = larger(add(fine, repeated(scaling.upper[first])),
+                    add(leak, repeated(scaling.lower[first])));
+    }
+    return multiply(fine, repeated(scaling.multiplier[first]));
   };
-#if defined(__AVX512F__)
-  const Bytes bytes = Bytes(_mm512_packus_epi16(scaled(0), scaled(2)));
-#elif defined(__AVX2__)
-  const Bytes bytes = Bytes(_mm256_packus_epi16(scaled(0), scaled(2)));
-#else
-  const Bytes bytes = Bytes(vqmovun_high_s16(vqmovun_s16(scaled(0)), scaled(2))) ^ 0x80;
-#endif
-  return interleave_channels(bytes, std::make_integer_sequence<int, 4 * kLanes>());
+  return interleave_channels(to_bytes(scaled(0), scaled(2)),
+                             std::make_integer_sequence<int, 4 * kLanes>());
 }
 
 }  // namespace armcuda::cpu::int8::ARMCUDA_INSTRUCTION_SET

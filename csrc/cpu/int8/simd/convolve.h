@@ -23,7 +23,7 @@ ARMCUDA_INLINE void sum_tile(const Layer& layer, const Band& band, int quad, int
         splat_word(layer.scalings[quad].bias[output]);
   }
   int64_t place = x - 1;
-  int inputs_left = kReadsPairs ? 1 : layer.input_quads;
+  int inputs_left = layer.input_quads;
   do {
     ARMCUDA_UNROLL for (int column = 0; column < 3; column += kReadsPairs ? 2 : 1) {
       Ints inputs[kTileRows + 2];
@@ -49,8 +49,8 @@ ARMCUDA_INLINE void sum_tile(const Layer& layer, const Band& band, int quad, int
 }
 
 // Makes whole vectors. The arguments are copied, as a copy cannot alias the words written.
-template <bool kReadsPairs>
-void convolve(const Layer& given_layer, const Band& given_band) {
+template <bool kReadsPairs, bool kLeaky>
+void convolve_as(const Layer& given_layer, const Band& given_band) {
   const Layer layer = given_layer;
   const Band band = given_band;
   for (const Span* span = band.spans; span < band.spans + band.span_count; ++span) {
@@ -61,8 +61,8 @@ void convolve(const Layer& given_layer, const Band& given_band) {
           sum_tile<kReadsPairs>(layer, band, quad, top, x, sums);
           Ints made[kTileRows];
           ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
-            made[row] = to_quads({sums[0][row], sums[1][row], sums[2][row], sums[3][row]},
-                                 layer.scalings[quad]);
+            made[row] = to_quads<kLeaky>({sums[0][row], sums[1][row], sums[2][row], sums[3][row]},
+                                         layer.scalings[quad]);
           }
           ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
             store_words(band.outputs[top + row] + quad * band.quad_stride + x, made[row]);
@@ -71,6 +71,11 @@ void convolve(const Layer& given_layer, const Band& given_band) {
       }
     }
   }
+}
+
+template <bool kReadsPairs>
+void convolve(const Layer& layer, const Band& band) {
+  (layer.is_leaky ? convolve_as<kReadsPairs, true> : convolve_as<kReadsPairs, false>)(layer, band);
 }
 
 }  // namespace armcuda::cpu::int8::ARMCUDA_INSTRUCTION_SET

@@ -1,4 +1,4 @@
-// The two ends of the int8 engine: from the user's plane to pairs, and from the last layer back.
+// The int8 executor's input and output for a network that works on one plane, all in integers.
 #pragma once
 
 #include "cpu/int8/simd/convolve.h"
@@ -29,9 +29,10 @@ void load_pairs_of(const ImageView image, int y, const Span* spans, int span_cou
   }
 }
 
-inline void load_pairs(const ImageView& image, int y, const Span* spans, int count, int32_t* row) {
-  image.type == SampleType::kUint8 ? load_pairs_of<uint8_t>(image, y, spans, count, row)
-                                   : load_pairs_of<uint16_t>(image, y, spans, count, row);
+inline void load_plane_pairs(const ImageView& image, int y, const Band& band, int32_t* row) {
+  const auto load =
+      image.type == SampleType::kUint8 ? load_pairs_of<uint8_t> : load_pairs_of<uint16_t>;
+  load(image, y, band.spans, band.span_count, row);
 }
 
 using Shorts = uint16_t __attribute__((vector_size(4 * kLanes)));
@@ -154,8 +155,8 @@ void finish_as(const OutputStage& given_stage, const Band& given_band) {
   }
 }
 
-inline void finish(const OutputStage& stage, const Band& band) {
-  static constexpr decltype(&finish) kFinishers[2][kLargestScale] = {
+inline void finish_plane(const OutputStage& stage, const Band& band) {
+  static constexpr decltype(&finish_plane) kFinishers[2][kLargestPlaneScale] = {
       {finish_as<uint8_t, 1>, finish_as<uint8_t, 2>, finish_as<uint8_t, 3>, finish_as<uint8_t, 4>},
       {finish_as<uint16_t, 1>, finish_as<uint16_t, 2>, finish_as<uint16_t, 3>,
        finish_as<uint16_t, 4>}};
