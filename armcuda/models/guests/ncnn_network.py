@@ -30,7 +30,8 @@ from armcuda.models.importing.errors import RefusedError, check_channels, intact
 from armcuda.models.importing.ncnn_file import Layer, input_channels, parsed_layers
 from armcuda.networks.program import Floats
 
-REFLECTING_MINIMUM = 16  # ncnn reads out of bounds when it reflects a picture that is too small
+# ncnn reads out of bounds when it interpolates or reflects a smaller picture than these.
+MINIMUM, REFLECTING_MINIMUM = 4, 16
 WORK_BETWEEN_REPORTS = 4e9  # multiply-adds: a tenth of a second or less
 PROBE_SECONDS = 120
 OUT_OF_MEMORY = -100
@@ -66,7 +67,7 @@ class NcnnNetwork(Network):
         attends = bool(kinds & {"Softmax", "MultiHeadAttention", "SDPA"})
         self.architecture = structure_name(attends, multiple > 1 and "Reorg" not in kinds)
         reflects = any(layer.kind == "Padding" and layer.whole(4) == 2 for layer in layers)
-        self.rules = SizeRules(multiple, REFLECTING_MINIMUM if reflects else 4)
+        self.rules = SizeRules(multiple, multiple * (REFLECTING_MINIMUM if reflects else MINIMUM))
         # ncnn does not compare a picture's channels with its weights.
         self.channels = (input_channels(layers),)
         check_channels(self.channels[0])

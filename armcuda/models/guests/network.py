@@ -43,7 +43,7 @@ class Network(ABC):
     runtime: ClassVar[str]
     kind: ClassVar[str | None] = None  # its name in a model file, and its extra; None for code
     has_half: ClassVar[bool] = False  # whether `start` can use fp16 on a GPU
-    tensors_held: ClassVar[int] = 5  # its peak of memory, as a multiple of the largest tensor
+    tensors_held: ClassVar[int] = 6  # its peak of memory, as a multiple of the largest tensor
     gpu_remedy: ClassVar[str]
     architecture: str
     parameters: int

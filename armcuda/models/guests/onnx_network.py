@@ -103,6 +103,7 @@ class OnnxNetwork(Network):
         model, pixels = parsed_model(self._data), tile[0].size
         shape = onnx.helper.make_tensor_type_proto(0, self._fed(tile).shape).tensor_type.shape
         _picture_input(model.graph).type.tensor_type.shape.CopyFrom(shape)
+        del model.graph.value_info[:]  # they may be those of another size
         graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
         weights = {each.name: each.dims for each in graph.initializer}
         shapes = {

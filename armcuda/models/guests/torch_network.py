@@ -194,7 +194,10 @@ def _copy(module: nn.Module) -> nn.Module:
 @contextmanager
 def _thread_count(threads: int | None) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(threads or before)
+    if threads is None or threads == before:
+        yield
+        return
+    torch.set_num_threads(threads)
     try:
         yield
     finally:
