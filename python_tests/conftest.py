@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+import armcuda.ffmpeg  # noqa: F401 (it quietens SVT-AV1, which a test may start by itself)
+
 MOST_WORKERS = 4  # each holds torch, and its tests start threads and programs of their own
 
 
