@@ -28,11 +28,13 @@ TIMED_CHANGE = """async ([selector, value]) => {
 }"""
 
 
-def measure(page, scale: int) -> None:
+def measure(page, scale: int, wipe: bool) -> None:
     page.reload()
     page.wait_for_selector(".pane[aria-busy=false]")
     page.click("#model")
     page.get_by_role("button").filter(has=page.get_by_text("restore", exact=True)).click()
+    if not wipe:
+        page.click("#wipe")
     page.click(f"#scales [value='{scale}']")
     for name, (selector, values) in CHANGES.items():
         if name != "strength":
@@ -47,6 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("picture")
     parser.add_argument("--scale", type=int, nargs="+", default=[4, 2, 1])
+    parser.add_argument("--wipe", action="store_true", help="leave half of the view to Lanczos")
     arguments = parser.parse_args()
     words = [sys.executable, "-m", "armcuda", "view", arguments.picture, "--no-browser"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
@@ -61,7 +64,7 @@ def main() -> None:
                 width, height = 2 * VIEW[0] - pane["width"], 2 * VIEW[1] - pane["height"]
                 page.set_viewport_size({"width": round(width), "height": round(height)})
                 for scale in arguments.scale:
-                    measure(page, scale)
+                    measure(page, scale, arguments.wipe)
         finally:
             server.terminate()
 

@@ -131,7 +131,7 @@ def _box(crop: Rectangle, source: Size, result: Size, columns: int) -> Rectangle
 def _result(subject: Subject, settings: Settings, crop: Rectangle, columns: int) -> Result:
     pipeline = subject.pipeline(settings.upscaler)
     box = _box(crop, subject.size, pipeline.sizing.result, columns)
-    plan = pipeline.plan(subject.pixels, settings.dial)
+    plan = subject.plan(pipeline, settings.dial)
     pipeline.region(subject.pixels, Rectangle(0, 0, 1, 1), settings.dial, plan)  # starts the engine
     start = time.perf_counter()
     pixels = pipeline.region(subject.pixels, box, settings.dial, plan)

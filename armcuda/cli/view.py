@@ -46,6 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
         closing(Page(Library(arguments.paths, arguments.models, Path(private), fixed))) as page,
         socket.create_server((HOST, arguments.port)) as listener,
     ):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)  # replies come in bits
         server = make_server(HOST, 0, page.app, threaded=True, fd=listener.fileno())
         origin = f"http://{HOST}:{listener.getsockname()[1]}"
         print(f"{origin}{page.path}\nCtrl-C stops it.", flush=True)

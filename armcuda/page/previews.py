@@ -6,6 +6,7 @@ import base64
 import math
 import threading
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,10 +21,10 @@ from armcuda.images.size import Size
 from armcuda.images.tiles import Rectangle
 from armcuda.models.catalogue import open_model
 from armcuda.models.fetching import FETCHED
+from armcuda.page.file_speed import seconds_per_frame
 from armcuda.page.library import Entry, Library, Words, parsed
 from armcuda.page.named_models import SUITS
 from armcuda.page.subjects import Bytes, Subject, open_subjects
-from armcuda.page.writing_speed import seconds_per_pixel
 from armcuda.pipeline import Pipeline
 from armcuda.routing.dial import Dial
 from armcuda.routing.planner import Plan
@@ -61,7 +62,7 @@ class Previews:
         self._models = _kept(4, open_model)
         self._upscalers = _kept(8, self._new_upscaler)
         self._plans = _kept(8, self._new_plan)
-        self._writing_speeds = _kept(64, self._writing_speed)
+        self._file_speeds = _kept(64, self._file_speed)
 
     def describe(self, request: Request) -> dict[str, Any]:
         subject, pipeline, _ = self._parts(*self._key(request))
@@ -71,8 +72,9 @@ class Previews:
         return {
             "source": sizing.source,
             "result": sizing.result,
-            "passes": printable(pipeline.describe()),
-            "default": runner and {"name": runner.name, "reason": subject.reason},
+            "hasAlpha": subject.pixels.shape[2] in (2, 4),
+            "passes": printable(replace(pipeline, reason="").describe()),
+            "default": runner and {"name": runner.name, "reason": pipeline.reason},
             "branches": runner.model.branches if runner else 0,
             "eta": "inf" if eta == math.inf else eta,
             "film": subject.rate and {"rate": float(subject.rate), "frames": subject.frames},
@@ -119,14 +121,14 @@ class Previews:
         *file, words = self._key(request)
         # The strength hardly changes the speed, and each new upscaler would be timed again.
         subject, pipeline, _ = self._parts(*file, _without(words, "strength"))
-        floor, rate = pipeline.estimate_ms()
-        seconds = (floor + rate * self._plans(*file, words).cost) / 1000
-        size, wanted = pipeline.sizing.result, request.get("format")
         try:
-            writing = self._writing_speeds(file[0], size, wanted) * size.area
-        except ValueError:  # saving will say why this format will not do
-            writing = 0
-        return {"upscaling": seconds * subject.frames, "writing": writing * subject.frames}
+            seconds = self._file_speeds(file[0], pipeline.sizing.result, request.get("format"))
+        except (ValueError, OSError):  # saving will say why, and the preview goes on
+            return {"seconds": None}
+        # A film's sample has been through a luma network, which is much slower on RGB.
+        if not subject.rate or any(runner.model.channels > 1 for runner in pipeline.runners):
+            seconds += pipeline.estimate_ms()[1] * self._plans(*file, words).cost / 1000
+        return {"seconds": seconds * subject.frames}
 
     def _key(self, request: Request) -> tuple[Any, ...]:
         entry = self._library.entry(request["file"])
@@ -146,12 +148,12 @@ class Previews:
 
     def _new_plan(self, *key: Any) -> Plan:
         subject, pipeline, dial = self._parts(*key)
-        return pipeline.plan(subject.pixels, dial)
+        return subject.plan(pipeline, dial)
 
-    def _writing_speed(self, entry: Entry, size: Size, wanted: str | None) -> float:
+    def _file_speed(self, entry: Entry, size: Size, wanted: str | None) -> float:
         wanted = wanted or formats.result_format(entry.path, formats.identify(entry.path))
-        subject = self._subject(entry, 0)
-        return seconds_per_pixel(subject, size, formats.named_format(wanted), self._library.private)
+        subject, folder = self._subject(entry, 0), self._library.private
+        return seconds_per_frame(entry.path, subject, size, formats.named_format(wanted), folder)
 
     def _new_upscaler(self, words: Words) -> Upscaler:
         options = parsed(words)

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
-from PIL import Image
 
 from armcuda.files import formats
 from armcuda.images.lanczos import LOBES
 from armcuda.images.size import Size
 from armcuda.images.tiles import Rectangle
+from armcuda.images.views import Image
 from armcuda.pipeline import Pipeline
+from armcuda.routing.dial import Dial
+from armcuda.routing.planner import Plan, Scores
 from armcuda.upscaler import Upscaler
 
 Bytes = NDArray[np.uint8]  # sRGB, with alpha if the file has it
@@ -29,9 +32,9 @@ class Subject:
     pixels: NDArray[Any]  # upright; a picture's are in its own colour space and depth
     shown: Callable[[NDArray[Any]], Bytes]  # for any part or enlargement of them
     pipeline: Callable[[Upscaler], Pipeline]  # as the command would choose it
-    reason: str  # for the default model
     frames: int
     rate: Fraction | None = None  # of a film
+    _scores: dict[object, Scores] = field(default_factory=dict)
 
     @property
     def size(self) -> Size:
@@ -41,6 +44,18 @@ class Subject:
     def original(self) -> Bytes:
         return self.shown(self.pixels)
 
+    def plan(self, pipeline: Pipeline, dial: Dial) -> Plan:
+        """Keeps the edge scores, which take half a second on a large picture with alpha."""
+        if not pipeline.runners:
+            return pipeline.plan(self.pixels, dial)
+        runner, image = pipeline.runners[0], Image(self.pixels)
+        planner = runner.planner
+        kind = planner.patch, planner.tables.operator, runner.model.reach
+        if planner.needs_scores(dial) and kind not in self._scores:
+            self._scores[kind] = planner.scores(runner.routed_part(image))
+        branches = planner.branches(dial, image, self._scores.get(kind))
+        return Plan(branches.astype(np.int64), planner.patch, planner.cost(branches, image.shape))
+
     def lanczos(self, size: Size, box: Rectangle, reduction: int = 1) -> Bytes:
         """A box of the original as it is at `size`, made smaller again by `reduction`."""
         check_box(box, size)
@@ -48,9 +63,11 @@ class Subject:
         window = np.multiply(box, self.size * 2) / (size * 2)
         reach = math.ceil(LOBES * max(*(window[2:] - window[:2]) / (width, height), 1)) + 1
         left, top, right, bottom = (window.astype(int) + reach * np.array([-1, -1, 1, 1])).clip(0)
-        part = Image.fromarray(self.original[top:bottom, left:right])
+        part = PIL.Image.fromarray(self.original[top:bottom, left:right])
         within = tuple(window - (left, top, left, top))
-        return np.asarray(part.resize((width, height), Image.Resampling.LANCZOS, within))
+        return np.asarray(
+            part.resize((width, height), PIL.Image.Resampling.LANCZOS, within, reducing_gap=3)
+        )
 
 
 def check_box(box: Rectangle, size: Size) -> None:
@@ -67,10 +84,11 @@ def _picture(path: Path) -> Callable[[float], Subject]:
     from armcuda.files.pictures.still import read_still
 
     still = read_still(path)
-    size, aspect = Size.of_shape(still.pixels.shape), still.page.aspect
-    pipeline = partial(Upscaler.pipeline, size=size, content=still.content, aspect=aspect)
-    reason = f"it is a {still.content.value} picture"
-    subject = Subject(still.pixels, still.shown, pipeline, reason, still.frames)
+
+    def pipeline(upscaler: Upscaler) -> Pipeline:
+        return upscaler.pipeline(subject.size, still.content, still.page.aspect)
+
+    subject = Subject(still.pixels, still.shown, pipeline, still.frames)
     return lambda _seconds: subject
 
 
@@ -86,5 +104,5 @@ def _film(path: Path) -> Callable[[float], Subject]:
         turned = replace(stored, sizing=replace(stored.sizing, source=source, result=result))
         return turned if film.on_its_side else stored
 
-    facts = pipeline, "it is a film", max(round(film.seconds * film.rate), 1), film.rate
+    facts = pipeline, max(round(film.seconds * film.rate), 1), film.rate
     return lambda seconds: Subject(film.to_rgb(film.frame_at(seconds)), np.asarray, *facts)

@@ -113,7 +113,7 @@ def test_a_slow_model_shows_progress_and_is_dropped_for_the_next(visit, tmp_path
 
     def slow_restore(pipeline, *arguments):
         try:
-            while pipeline.describe() == "restore x4":
+            while pipeline.describe() == "restore x4":  # when it is chosen by name
                 progress.report(0.5)
                 threading.Event().wait(0.01)
         except BaseException:

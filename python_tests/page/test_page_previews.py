@@ -75,7 +75,7 @@ def test_the_plan_and_the_estimate_follow_the_dial(tmp_path):
     assert list(base64.b64decode(plan["branches"])) == wanted.branches.ravel().tolist()
     assert (plan["work"], plan["grid"]) == (wanted.cost, [5, 4])
     assert plan["shares"] == [np.mean(wanted.branches == branch) for branch in range(4)]
-    assert 0 < least["upscaling"] < most["upscaling"] and least["writing"] == most["writing"] > 0
+    assert 0 < least["seconds"] < most["seconds"]
 
 
 def test_a_film_shows_the_frame_at_a_time(tmp_path):
@@ -93,6 +93,20 @@ def test_a_film_shows_the_frame_at_a_time(tmp_path):
         for index in (3, 0, 4):
             shown = ask("region", time=index / 25, box=[0, 0, 128, 96], reduction=1)
             assert psnr(shown[:, :, :3], wanted[index]) > 40
+
+
+def test_a_film_on_its_side_is_shown_upright(tmp_path):
+    picture = patchy_image(48, 64, channels=1).repeat(3, 2)
+    with av.open(source := tmp_path / "a.mov", "w") as film:
+        track = film.add_stream("png", 25, width=64, height=48, pix_fmt="rgb24")
+        track.set_display_rotation(90)
+        film.mux([*track.encode(av.VideoFrame.from_ndarray(picture)), *track.encode()])
+    with page_of(tmp_path, source) as page:
+        ask = partial(Client(page).ask, settings={"model": "nearest", "size": "96x"})
+        assert ask("describe")["result"] == [96, 128]
+        shown = ask("region", box=[0, 0, 96, 128], reduction=1)
+        assert ask("thumbnail").shape == (64, 48, 4) and ask("estimate")["seconds"] > 0
+    assert np.array_equal(shown[::2, ::2, :3], np.rot90(picture))
 
 
 def test_models_in_a_folder_are_listed_and_run_and_a_bad_one_stops_no_other(tmp_path):

@@ -87,7 +87,7 @@ onFrame(() => {
   for (const [model, button] of buttons) button.ariaPressed = model === chosen;
   const picked = chosen === AUTOMATIC && about?.default;
   setText($("#model bdi"), picked ? `Automatic: ${picked.name}` : chosen.name);
-  setText($("#reason"), picked ? `Chosen because ${picked.reason}.` : chosen.suits);
+  setText($("#reason"), picked?.reason ? `Chosen because ${picked.reason}.` : chosen.suits);
 
   const scale = settings.size ? null : (settings.scale ?? (about && about.result[0] / about.source[0]));
   checkRadio($("#scales"), scale);

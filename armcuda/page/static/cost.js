@@ -34,10 +34,6 @@ onFrame(() => {
   const { plan, estimate } = failureOf(state.pane) ? {} : state.pane;
   renderShares(plan);
   setText($("#work"), plan ? percent(plan.work) : "–");
-  const { upscaling, writing } = estimate ?? {};
-  setText($("#seconds"), estimate ? duration(upscaling + writing) : "–");
+  setText($("#seconds"), estimate?.seconds ? duration(estimate.seconds) : "–");
   $("#seconds").classList.toggle("outdated", !hasEstimate(state.pane));
-  $("#time-taken").title = estimate
-    ? `Upscaling takes ${duration(upscaling)}, and writing ${duration(writing)}`
-    : "";
 });

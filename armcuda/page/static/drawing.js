@@ -1,13 +1,15 @@
 // Draws one pane's canvas: Lanczos, the result and the map of branches.
 
 import { branchColour } from "./branches.js";
+import { clamp } from "./dom.js";
 import { placementOf } from "./geometry.js";
 import { lanczosOf } from "./loading.js";
-import { piecesInView } from "./pieces.js";
+import { nextPiece, piecesInView } from "./pieces.js";
 import { state } from "./state.js";
 
 const MAP_OPACITY = 0.4; // as in the command's map
 const maps = new WeakMap();
+const drawn = new WeakMap(); // what each canvas shows
 
 const checks = new OffscreenCanvas(24, 24);
 {
@@ -19,46 +21,61 @@ const checks = new OffscreenCanvas(24, 24);
 
 /** `split` is where the result starts, as a share of the width. */
 export function draw(canvas, pane, split, overview) {
+  const { layer, earlier, plan } = pane;
+  if (!layer) {
+    drawn.delete(canvas);
+    return canvas.getContext("2d").reset();
+  }
+  const whole = rectangle([0, 0, ...layer.size], placementOf(layer.size));
+  const underlay = overview ? [{ ...overview, at: whole, smooth: true }] : [];
+  const lanczos = [layer, earlier].filter(Boolean).map(lanczosOf);
+  const before = split > 0 ? stack(lanczos, 0, underlay) : [];
+  const after = split < 1 ? stack([layer, earlier, ...lanczos].filter(Boolean), split, underlay) : [];
+  const map = state.mapped && plan?.branches ? plan : null;
+
+  // Without a GPU a redraw takes time from the model, so most changes must not cause one.
+  const scene = JSON.stringify([state.viewport, whole, split, before, after, map?.key]);
+  if (drawn.get(canvas) === scene) return;
+  drawn.set(canvas, scene);
+
   const context = canvas.getContext("2d");
-  context.clearRect(0, 0, canvas.width, canvas.height);
-  if (!pane.layer) return;
-  const place = placementOf(pane.layer.size);
-  const whole = rectangle([0, 0, ...pane.layer.size], place);
-  context.imageSmoothingEnabled = true;
-  if (overview) context.drawImage(overview, ...whole);
-  if (pane.earlier) drawLayer(context, lanczosOf(pane.earlier));
-  drawLayer(context, lanczosOf(pane.layer));
-
-  context.save();
-  const left = Math.max(Math.round(split * canvas.width), whole[0]);
-  context.beginPath();
-  context.rect(left, whole[1], Math.max(whole[0] + whole[2] - left, 0), whole[3]);
-  context.clip();
-  if (pane.earlier && pane.earlier.key !== pane.layer.key) drawLayer(context, pane.earlier);
-  drawLayer(context, pane.layer);
-  if (state.mapped && pane.plan?.branches) drawMap(context, pane.plan, whole);
-  context.restore();
-
-  context.save();
+  const [left, right] = [whole[0], whole[0] + whole[2]];
+  const edge = clamp(Math.round(split * canvas.width), left, right);
+  context.reset();
+  for (const [pictures, from, to] of [[before, left, edge], [after, edge, right]]) {
+    context.save();
+    context.beginPath();
+    context.rect(from, whole[1], to - from, whole[3]);
+    context.clip();
+    for (const { image, at, smooth } of pictures) {
+      if (pane.about.hasAlpha) context.clearRect(...at);
+      context.imageSmoothingEnabled = smooth;
+      context.drawImage(image, ...at);
+    }
+    if (map && pictures === after) drawMap(context, map, whole);
+    context.restore();
+  }
+  if (!pane.about.hasAlpha) return;
   context.globalCompositeOperation = "destination-over";
   context.fillStyle = context.createPattern(checks, "repeat");
   context.fillRect(...whole);
-  context.restore();
+}
+
+/** What to draw, from the bottom up. Each layer shows only where those before it have gaps. */
+function stack([layer, ...others], covered, underlay) {
+  if (!layer) return underlay;
+  const place = placementOf(layer.size, covered);
+  const own = piecesInView(layer, place).map(({ id, box, bitmap }) => {
+    return { id, image: bitmap, at: rectangle(box, place), smooth: place.factor < 1 };
+  });
+  if (!nextPiece(layer, place)) return own;
+  return [...stack(others.filter(({ key }) => key !== layer.key), covered, underlay), ...own];
 }
 
 /** On whole pixels, so that pieces meet without a seam. */
 function rectangle(box, { corner, factor }) {
   const [left, top, right, bottom] = box.map((at, i) => corner[i % 2] + Math.round(at * factor));
   return [left, top, right - left, bottom - top];
-}
-
-function drawLayer(context, layer) {
-  const place = placementOf(layer.size);
-  context.imageSmoothingEnabled = place.factor < 1;
-  for (const { box, bitmap } of piecesInView(layer, place)) {
-    context.clearRect(...rectangle(box, place)); // or what is beneath would show through alpha
-    context.drawImage(bitmap, ...rectangle(box, place));
-  }
 }
 
 function drawMap(context, plan, [left, top, width, height]) {

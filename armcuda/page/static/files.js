@@ -3,7 +3,7 @@
 import { ask, upload, work } from "./api.js";
 import { $, element, notice, paint, percent, setText } from "./dom.js";
 import { Lane } from "./lane.js";
-import { isLoading } from "./loading.js";
+import { isQuiet } from "./loading.js";
 import { changed, onChange, showFile, state } from "./state.js";
 
 const rows = new Map();
@@ -45,7 +45,7 @@ const watcher = new IntersectionObserver((entries) => {
 
 const thumbnailLane = new Lane(() => {
   const [row] = lackingThumbnails;
-  if (!row || isLoading()) return null;
+  if (!row || !isQuiet()) return null;
   watcher.unobserve(row);
   lackingThumbnails.delete(row);
   const run = (signal) =>

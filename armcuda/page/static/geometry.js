@@ -28,13 +28,17 @@ export const centre = () => within(state.centre, shownSides());
 /** The shares of the picture's sides that are in view. */
 export const extent = () => shownSides().map((side, i) => Math.min(state.viewport[i] / side, 1));
 
-/** For a result of this size: its corner, its own zoom, its part in view and its reduction. */
-export function placementOf(size) {
+/**
+ * For a result of this size: its corner, its own zoom, its part in view and its reduction.
+ * `covered` is the share of the pane's width that hides it, on the left.
+ */
+export function placementOf(size, covered = 0) {
   const factor = (zoom() * largest()[1]) / size[1];
   const corner = centre().map((share, i) =>
     Math.round(state.viewport[i] / 2 - share * size[i] * factor),
   );
-  const start = corner.map((at) => Math.max(Math.floor(-at / factor), 0));
+  const first = [covered * state.viewport[0], 0];
+  const start = corner.map((at, i) => clamp(Math.floor((first[i] - at) / factor), 0, size[i]));
   const end = corner.map((at, i) => Math.min(Math.ceil((state.viewport[i] - at) / factor), size[i]));
   const reduction = 2 ** clamp(Math.floor(Math.log2(1 / factor)), 0, 10);
   return { corner, factor, box: [...start, ...end], reduction };

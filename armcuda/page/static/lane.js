@@ -6,15 +6,12 @@ import { changed } from "./state.js";
 const GRACE_MS = 130;
 
 export class Lane {
+  static busy = 0; // how many lanes are
   #job = null;
 
   /** `nextJob` gives {run(signal), isWanted()}, or nothing. `run` handles its own errors. */
   constructor(nextJob) {
     this.nextJob = nextJob;
-  }
-
-  get isBusy() {
-    return this.#job !== null;
   }
 
   /** Call after each change. */
@@ -34,10 +31,12 @@ export class Lane {
       job.isOld = true;
       this.advance();
     }, GRACE_MS);
+    Lane.busy++;
     try {
       await job.run(job.controller.signal);
     } finally {
       clearTimeout(timer);
+      Lane.busy--;
       this.#job = null;
       changed();
     }

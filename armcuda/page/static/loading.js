@@ -8,12 +8,21 @@ import { changed, onChange, requestOf, state } from "./state.js";
 
 const SETTLING_MS = 400;
 const lanes = new Map();
-let [settledKey, isSettled, settling] = [null, false, 0];
+let settledKey = null;
+let settling = 0;
+let isSettled = false; // the user has changed nothing for a moment
+let isEstimating = false;
 
 const keyOf = (pane) => JSON.stringify(requestOf(pane));
-const lacking = (layer) => nextPiece(layer, placementOf(layer.size));
+// All that a description depends on: the strength and the dial are not among it.
+const outlineOf = ({ file, time, settings: { model, scale, size } }) =>
+  JSON.stringify([file, time, model, scale, size]);
+const lacking = (layer, covered = 0) => nextPiece(layer, placementOf(layer.size, covered));
+const lackingOnScreen = (layer) => lacking(layer, state.wiping ? state.wipe : 0);
 
-export const isLoading = () => [lanczosLane, ...lanes.values()].some((lane) => lane.isBusy);
+/** Whether work that is not urgent may start. */
+export const isQuiet = () =>
+  isSettled && !isEstimating && Boolean(state.pane.earlier || failureOf(state.pane));
 export const hasEstimate = (pane) =>
   pane.estimate?.key === keyOf(pane) && pane.estimate.format === state.format;
 export const failureOf = (pane) => (pane.failure?.key === keyOf(pane) ? pane.failure.text : null);
@@ -22,7 +31,7 @@ export const failureOf = (pane) => (pane.failure?.key === keyOf(pane) ? pane.fai
 export function progressOf(pane) {
   if (failureOf(pane)) return 1;
   if (pane.layer?.key !== keyOf(pane)) return null;
-  const next = lacking(pane.layer);
+  const next = lackingOnScreen(pane.layer);
   return next ? Math.min(next.done + next.adds * pane.share, 0.99) : 1;
 }
 
@@ -57,7 +66,9 @@ function nextForPane(pane) {
     if (request.file === state.file.id) Object.assign(pane, changes);
     changed();
   };
-  let piece = pane.layer?.key === key && lacking(pane.layer);
+  // What the wipe covers comes last, so that it is there when the wipe moves.
+  let piece = pane.layer?.key === key && lackingOnScreen(pane.layer);
+  if (piece === null && isSettled) piece = lacking(pane.layer);
   const isInView = () => !piece || piece.isInView(placementOf(pane.layer.size));
   const fill = async (layer, signal) => {
     pane.share = 0;
@@ -69,22 +80,28 @@ function nextForPane(pane) {
 
   // One job goes all the way, so that a moving slider shows each result that it starts.
   const refresh = async (signal) => {
-    const about = await work("describe", request, signal);
+    const isKnown = pane.layer && outlineOf(pane.layer.request) === outlineOf(request);
+    const about = isKnown ? pane.about : await work("describe", request, signal);
     if (request.file !== state.file.id) return;
     const layer = { key, size: about.result, path: "region", request };
     update({ about, layer });
-    piece = lacking(layer);
+    piece = lackingOnScreen(layer);
     await Promise.all([fill(layer, signal), fetchPlan(signal)]);
   };
   const { format } = state;
-  const fetchEstimate = async (signal) =>
-    update({ estimate: { key, format, ...(await work("estimate", { ...request, format }, signal)) } });
+  const fetchEstimate = async (signal) => {
+    isEstimating = true;
+    const reply = work("estimate", { ...request, format }, signal);
+    update({ estimate: { key, format, ...(await reply.finally(() => (isEstimating = false))) } });
+  };
 
   if (pane.layer?.key !== key) return jobFor(pane, refresh, () => !pane.layer || isInView());
   if (pane.plan?.key !== key) return jobFor(pane, fetchPlan);
-  // An estimate times small samples, so it waits until the user and the other lanes are at rest.
-  const isAtRest = isSettled && !isLoading();
-  if (pane === state.pane && isAtRest && !hasEstimate(pane)) return jobFor(pane, fetchEstimate);
+  // An estimate times small samples, so it waits until the user and all other work are at rest.
+  const isAtRest = isSettled && !state.isSaving && Lane.busy === 0;
+  if (pane === state.pane && isAtRest && !hasEstimate(pane)) {
+    return jobFor(pane, fetchEstimate, () => isSettled);
+  }
   return piece && jobFor(pane, (signal) => fill(pane.layer, signal), () => !pane.layer || isInView());
 }
 
@@ -99,8 +116,10 @@ const lanczosLane = new Lane(() => {
 
 onChange(() => {
   if (!state.file) return;
-  if (settledKey !== keyOf(state.pane)) {
-    [settledKey, isSettled] = [keyOf(state.pane), false];
+  const { centre, zoom, viewport, format } = state;
+  const key = JSON.stringify([keyOf(state.pane), centre, zoom, viewport, format]);
+  if (key !== settledKey) {
+    [settledKey, isSettled] = [key, false];
     clearTimeout(settling);
     settling = setTimeout(() => {
       isSettled = true;

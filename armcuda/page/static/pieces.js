@@ -10,22 +10,25 @@ const KEPT_PIXELS = 40_000_000;
 
 let pieces = [];
 let frame = 0;
+let count = 0;
 
 const overlap = (a, b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
 const area = (box) => (box[2] - box[0]) * (box[3] - box[1]);
 
 export function keep(layer, box, reduction, bitmap) {
-  pieces.push({ key: layer.key, box, reduction, bitmap, frame });
+  pieces.push({ id: count++, key: layer.key, box, reduction, bitmap, frame });
   let total = 0;
   pieces = pieces
     .sort((a, b) => b.frame - a.frame)
     .filter((piece) => {
       total += piece.bitmap.width * piece.bitmap.height;
-      return total < KEPT_PIXELS || piece.frame === frame || piece.bitmap.close();
+      const isKept = total < KEPT_PIXELS || piece.frame === frame;
+      if (!isKept) piece.bitmap.close();
+      return isKept;
     });
 }
 
-/** Pieces that are not drawn from now on may be forgotten. */
+/** Pieces that are not asked for from now on may be forgotten. */
 export const startFrame = () => frame++;
 
 /** Those to draw, with the ones at the right reduction last. */
@@ -38,13 +41,13 @@ export function piecesInView(layer, { box, reduction }) {
 
 /** The next box to fetch, with the shares of the view that are done and that it adds; or null. */
 export function nextPiece(layer, { box, reduction }) {
+  if (box[0] >= box[2]) return null; // the wipe covers all of it
   const side = Math.min(CELL * reduction, LARGEST_CELL);
   const inCells = (each) => each.map((at, i) => (i < 2 ? Math.floor : Math.ceil)(at / side));
   const view = inCells(box);
-  const had = pieces
-    .filter((piece) => piece.key === layer.key && piece.reduction === reduction)
-    .map((piece) => inCells(piece.box))
-    .filter((cells) => overlap(cells, view));
+  const had = piecesInView(layer, { box, reduction })
+    .filter((piece) => piece.reduction === reduction)
+    .map((piece) => inCells(piece.box));
   const isMissing = (cells) =>
     cells.every((at, i) => (i < 2 ? at >= view[i] : at <= view[i])) &&
     !had.some((each) => overlap(each, cells));

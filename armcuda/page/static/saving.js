@@ -5,7 +5,7 @@ import { $, element, setText } from "./dom.js";
 import { Lane } from "./lane.js";
 import { changed, onChange, onFrame, state } from "./state.js";
 
-const POLL_MS = 200;
+const PAUSE_MS = 200;
 let commandKey;
 let formatsKey;
 
@@ -15,19 +15,23 @@ const order = () => ({
   settings: { ...state.pane.settings, format: state.format },
 });
 
-const commandLane = new Lane(() => {
-  const key = JSON.stringify([order(), state.session.files.length]);
-  if (key === commandKey) return null;
-  commandKey = key;
-  const run = async () => {
-    const reply = await ask("POST", "command", order()).catch(() => ({ where: "" })); // the pane says why
-    setText($("#command"), reply.command ?? "");
-    setText($("#where"), reply.where);
-    setText($("#copy"), "Copy");
-    $("#copy").disabled = $("#save").disabled = !reply.command;
-  };
-  return { run, isWanted: () => true };
-});
+const keyOfOrder = () => JSON.stringify([order(), state.session.files.length]);
+const pause = () => new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+
+async function showCommand() {
+  $("#copy").disabled = true;
+  await pause(); // the picture comes first
+  commandKey = keyOfOrder();
+  const { command = "", where = "" } = await ask("POST", "command", order()).catch(() => ({}));
+  // Lines break between words only. If there is no command, the pane says why.
+  const words = command.split(/(\s)/).map((word, i) => (i % 2 ? word : element("span", {}, word)));
+  $("#command").replaceChildren(...words);
+  setText($("#where"), where);
+  setText($("#copy"), "Copy");
+  $("#copy").disabled = !command;
+}
+
+const commandLane = new Lane(() => keyOfOrder() !== commandKey && { run: showCommand, isWanted: () => true });
 
 function addLine({ text, isError }) {
   $("#lines").append(element("li", { className: isError ? "error" : "" }, text));
@@ -40,6 +44,7 @@ function showRunning(isRunning) {
   $("#running").hidden = !isRunning;
   $("#idle").hidden = isRunning;
   if (hadFocus) to.focus();
+  changed({ isSaving: isRunning });
 }
 
 /** Shows the latest save's lines and progress until it ends, after starting one if asked. */
@@ -54,7 +59,7 @@ export async function follow(newOrder) {
       if (!isRunning) break;
       showRunning(true);
       $("#saved").value = share;
-      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      await pause();
     }
   } catch (error) {
     addLine({ text: error.message, isError: true });

@@ -13,6 +13,7 @@ import { changed, LETTERS, onChange, onFrame, state } from "./state.js";
 const OVERVIEW_SIDE = 512;
 const views = new Map();
 const overview = { canvas: $("#navigator canvas"), file: null, time: null, isDrawn: false };
+const hasOverview = () => overview.file === state.file && overview.isDrawn;
 
 function newView(pane) {
   const view = $("#pane").content.firstElementChild.cloneNode(true);
@@ -57,7 +58,7 @@ function render(view, pane) {
 
   const [failure, progress] = [failureOf(pane), progressOf(pane)];
   const split = failure || state.peeking ? 1 : state.wiping ? state.wipe : 0;
-  draw(canvas, pane, split, overview.file === state.file && overview.isDrawn && overview.canvas);
+  draw(canvas, pane, split, hasOverview() && { id: overview.time, image: overview.canvas });
 
   const wipe = $(".wipe", view);
   wipe.hidden = !state.wiping || state.peeking || !pane.layer || Boolean(failure);
@@ -79,8 +80,7 @@ function render(view, pane) {
 
 function renderNavigator() {
   const [[x, y], [width, height]] = [centre(), extent()];
-  const isReady = overview.file === state.file && overview.isDrawn;
-  $("#navigator").hidden = !isReady || width * height === 1;
+  $("#navigator").hidden = !hasOverview() || width * height === 1;
   for (const [name, share] of Object.entries({ left: x, top: y, width, height })) {
     $("#navigator div").style[name] = `${share * 100}%`;
   }
@@ -90,8 +90,8 @@ const overviewLane = new Lane(() => {
   const { file, time } = state;
   const pane = state.panes.find((each) => each.earlier);
   if (!pane || (overview.file === file && overview.time === time)) return null;
-  const shrink = Math.min(OVERVIEW_SIDE / Math.max(...pane.layer.size), 1);
-  const size = pane.layer.size.map((side) => Math.ceil(side * shrink));
+  const shrink = Math.min(OVERVIEW_SIDE / Math.max(...pane.earlier.size), 1);
+  const size = pane.earlier.size.map((side) => Math.ceil(side * shrink));
   const request = { file: file.id, time, size, box: [0, 0, ...size], reduction: 1 };
   return {
     isWanted: () => true,

@@ -15,6 +15,7 @@ export const state = {
   wiping: true,
   peeking: false, // at Lanczos alone
   mapped: false,
+  isSaving: false,
   format: undefined, // to save in, if not the file's own
 };
 
