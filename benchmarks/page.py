@@ -9,7 +9,13 @@ import sys
 from playwright.sync_api import sync_playwright
 
 VIEW = 1280, 720
-FLAGS = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-sync",
+    "--disable-component-update",
+]
 # Each value is new, so that no result comes from the page's store of pieces.
 CHANGES = {
     "strength": ("#strength", [0.95, 0.9, 0.85, 0.8, 0.75, 0.7, 0.65]),

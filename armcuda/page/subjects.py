@@ -60,7 +60,7 @@ class Subject:
         """A box of the original as it is at `size`, made smaller again by `reduction`."""
         check_box(box, size)
         width, height = (-(-side // reduction) for side in box.size)
-        window = np.multiply(box, self.size * 2) / (size * 2)
+        window = box * np.tile(self.size, 2) / np.tile(size, 2)
         reach = math.ceil(LOBES * max(*(window[2:] - window[:2]) / (width, height), 1)) + 1
         left, top, right, bottom = (window.astype(int) + reach * np.array([-1, -1, 1, 1])).clip(0)
         part = PIL.Image.fromarray(self.original[top:bottom, left:right])

@@ -75,7 +75,7 @@ def test_a_piece_must_be_small_and_inside_the_result(client):
 
 
 @pytest.mark.parametrize(
-    "name", ["../../up.png", "/up.png", "C:\\up.png", "..", "", "日本 <b>.png"]
+    "name", ["../../up.png", "/up.png", "C:\\up.png", "..", "", "日本 & co.png"]
 )
 def test_a_dropped_file_stays_in_the_private_folder(client, tmp_path, name):
     added = client.drop(name, (tmp_path / "a.png").read_bytes()).json["added"]

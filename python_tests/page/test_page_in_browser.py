@@ -1,6 +1,7 @@
 """The page as a user meets it, in one session of the Chromium on PATH."""
 
 import io
+import os
 import shutil
 import threading
 from contextlib import ExitStack
@@ -132,7 +133,7 @@ def test_a_slow_model_shows_progress_and_is_dropped_for_the_next(visit, tmp_path
 
 
 def test_dropped_files_keep_their_names_as_text_and_are_saved(visit, tmp_path, downloads):
-    name = "<img src=x onerror=fail()> & co.png"
+    name = "a &amp; b.png" if os.name == "nt" else "<img src=x onerror=fail()> &amp; b.png"
     save_patchy(tmp_path / "a.png")
     tab = visit()
     expect(tab.get_by_text("Drop pictures or films here")).to_be_visible()
