@@ -118,7 +118,7 @@ class GuestEngine:
         if strength == 1 and len(result) == len(planes):
             return np.require(result, requirements="W")
         # Interpolation clamps, so it gets values that are well within its range.
-        rest = (planes - strength * seen[: len(planes)]) / 4 + np.float32(0.5)
+        rest = np.asarray((planes - strength * seen[: len(planes)]) / 4 + 0.5, np.float32)
         large = np.empty((len(rest), rest.shape[1] * scale, rest.shape[2] * scale), np.float32)
         interpolate(_as_image(rest), _as_image(large), self._threads)
         large = large[:, border * scale : rows.end * scale, border * scale : columns.end * scale]
@@ -203,7 +203,7 @@ def _read(image: Image, box: Box, guest: Guest) -> Floats:
 def _with_channels(planes: Floats, count: int) -> Floats:
     if len(planes) == count:
         return planes
-    return planes.repeat(3, 0) if count == 3 else np.tensordot(np.float32(LUMA), planes, 1)[None]
+    return planes.repeat(3, 0) if count == 3 else np.tensordot(np.array([LUMA], "f"), planes, 1)
 
 
 def _as_image(planes: Floats) -> Image:

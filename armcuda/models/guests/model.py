@@ -128,7 +128,8 @@ def probed(network: Network, name: str) -> Guest:
 
     def takes(side: int) -> bool:
         made = _attempt(session, probe_planes(len(source), (side, side)))
-        return np.shape(made)[1:] == ((side - 2 * border) * scale,) * 2
+        expected = ((side - 2 * border) * scale,) * 2
+        return not isinstance(made, Exception) and made.shape[1:] == expected
 
     rules = network.rules or _size_rules(takes, source.shape[1:])
     if border:  # more padding changes nothing where the network pads nothing itself

@@ -185,7 +185,7 @@ def _parts(message: Message) -> Iterator[Message]:
 
 def _picture_input(graph: onnx.GraphProto) -> onnx.ValueInfoProto:
     constants = {each.name for each in graph.initializer}
-    inputs = [each for each in graph.input if each.name not in constants]
+    inputs: list[onnx.ValueInfoProto] = [x for x in graph.input if x.name not in constants]
     intact(inputs, "it has no input")
     if len(inputs) > 1:
         names = ", ".join(each.name for each in inputs)

@@ -199,7 +199,7 @@ class ImportBuilder(Builder):
         supported(result.channels == fed, f"a result of {result.channels} channels from {fed}")
         supported(scale.denominator == 1, f"a scale of {scale}")
         self._fold_pointwise_layers(needed_for(self.nodes, self._index(result)))
-        places, nodes, weights = {INPUT: INPUT}, [], {}
+        places, nodes, weights = {INPUT: INPUT}, [], dict[str, Floats]()
         for place, index in enumerate(needed_for(self.nodes, result.index), 1):
             places[index], node = place, self.nodes[index - 1]
             nodes.append(node.reading([places[operand] for operand in node.operands]))

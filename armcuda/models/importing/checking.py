@@ -39,10 +39,10 @@ def _likeness(model: Model) -> Likeness:
     program = lower(faint.graph, model.weights, len(model.widths), model.context)
     source = np.ascontiguousarray(probe_planes(model.channels)[:, ::2, ::2])
     result = np.empty((model.channels, SIDE * model.scale, SIDE * model.scale), np.float32)
-    images = [Image(planes.transpose(1, 2, 0)) for planes in (source, result)]
+    small, large = (Image(planes.transpose(1, 2, 0)) for planes in (source, result))
     plan = np.ones((1, 1), np.uint8)
     engine = finish(_cpu.packing([program], instruction_set(), False, 1), share=0)
-    finish(engine.upscaling(*(each.native() for each in images), SIDE, plan, 1), share=0)
+    finish(engine.upscaling(small.native(), large.native(), SIDE, plan, 1), share=0)
     return Likeness(source, (result - 0.5) * HEADROOM)
 
 

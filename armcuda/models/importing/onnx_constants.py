@@ -40,7 +40,7 @@ class Attributes:
 
 def parsed_model(data: bytes) -> ModelProto:
     try:
-        model = ModelProto.FromString(data)
+        model: ModelProto = ModelProto.FromString(data)
     except DecodeError as error:
         raise ValueError("it does not parse as ONNX") from error
     intact(model.graph.node and model.graph.output, "it holds no network")
