@@ -8,8 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from armcuda import progress
 from armcuda.models.any_model import AnyModel, LayerCost
 from armcuda.models.container import Tensors
