@@ -20,7 +20,7 @@ from armcuda.engines.engine import patch_grid
 from armcuda.engines.placement import Placement, as_array, bring_back
 from armcuda.images import views
 from armcuda.images.adapters import Adapter, AnyImage, adapter_for
-from armcuda.images.copying import check_values, repeat_pixels
+from armcuda.images.copying import check_values, fade_in, repeat_pixels
 from armcuda.images.lanczos import resize
 from armcuda.images.sizing import Sizing
 from armcuda.images.tiles import Rectangle, Tile
@@ -237,8 +237,10 @@ class Pipeline:
 
     def _band_boxes(self, source: Image) -> list[Rectangle]:
         (width, height), count = self.sizing.result, 1
-        if self.runners:
+        is_guest = self.placement.guest is not None
+        if self.runners and not (is_guest and views.is_tensor(source.pixels)):
             size = self.sizing.enlarged.area * source.pixels.shape[2] * source.pixels.itemsize
+            size //= 2 if is_guest else 1  # taller bands, as the rows that they share cost more
             halo = sum(runner.halo(source) for runner in self.runners)
             count = max(min(-(-size // BAND_BYTES), source.size.height // (2 * halo), height), 1)
         # On the borders of patches, so that at a whole scale no patch is made twice.
@@ -258,12 +260,19 @@ class Pipeline:
         if first.branches is None:
             branches = runner.planner.branches(first.dial, runner.routed_part(source))
             routings = [replace(first, branches=branches), *routings[1:]]
-        for index, box in enumerate(boxes):
+        # A guest may pool over its tile, so its bands are blended as its tiles are.
+        height, shared = self.sizing.result.height, None
+        fade = runner.model.context * height // source.size.height if self.placement.guest else 0
+        for index, own in enumerate(boxes):
+            box = own._replace(bottom=min(own.bottom + fade, height))
             rows = target and Image(target.pixels[box.top : box.bottom], target.bgr)
             with progress.part(index / len(boxes), (index + 1) / len(boxes)):
                 progress.report(0)
                 band = self._run_tile(source, box, routings, detect_grey, rows)
-            yield band
+            if shared is not None:
+                fade_in(band, shared)
+            shared = band.pixels[own.size.height :].copy() if fade else None
+            yield Image(band.pixels[: own.size.height], band.bgr)
 
     def _run_tile(
         self,

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from armcuda import _cpu
 from armcuda.images.scores import value_range
@@ -25,6 +29,13 @@ def repeat_pixels(source: Image, target: Image, scale: int) -> None:
     wide = widened(source.pixels.clip(0, 1) if source.holds_floats else source.pixels, scale)
     for phase in range(scale):
         gatherable(target.pixels)[phase::scale] = wide
+
+
+def fade_in(image: Image, earlier: NDArray[Any]) -> None:
+    """Makes an array's first rows pass gradually from an earlier result for them to its own."""
+    for index, (row, old) in enumerate(zip(image.pixels, earlier, strict=False)):
+        mixed = old + (row.astype(np.float32) - old) * ((index + 0.5) / len(earlier))
+        row[...] = mixed if image.holds_floats else mixed.round()
 
 
 def check_values(image: Image) -> None:

@@ -9,13 +9,14 @@ import torch
 from guest_networks import Enlarger, Function, doubled, picture, spied, whole
 from support import largest_difference, psnr
 
-from armcuda import Upscaler, progress
+from armcuda import Upscaler, pipeline, progress
 from armcuda.engines.engine import UNCHANGED, ByPatch
 from armcuda.engines.guests.engine import GuestEngine
 from armcuda.engines.guests.tiler import Axis, usual_side
 from armcuda.images.views import Image
 from armcuda.models.catalogue import open_model
 from armcuda.models.guests.network import SizeRules, Work
+from armcuda.routing.dial import Dial
 
 
 def run(model, pixels, branches, fill=0.0):
@@ -44,15 +45,25 @@ def test_any_plan_at_any_size_gives_the_whole_pictures_result(small_tiles, optio
         assert largest_difference(run(model, pixels, branches, 0.25), expected) < 1e-5, trial
 
 
-def test_a_network_that_pools_leaves_no_seam_in_a_sky(small_tiles):
+def in_bands(upscaler, pixels):
+    bands = list(upscaler.pipeline_for(pixels).bands(pixels, Dial()))
+    assert len(bands) > 1
+    return np.vstack(bands)
+
+
+@pytest.mark.parametrize(
+    ("enlarge", "scale"), [(Upscaler.__call__, 2), (Upscaler.__call__, 1.5), (in_bands, 2)]
+)
+def test_a_network_that_pools_leaves_no_seam_in_a_sky(small_tiles, monkeypatch, enlarge, scale):
     def tinted(image):
         return doubled(image + (image.mean() - 0.5) / 10)
 
-    sky = np.add.outer(np.linspace(0.2, 0.5, 230), np.linspace(0, 0.3, 300)).astype("f")
-    tint = Upscaler(Function(tinted))(sky) - sky.repeat(2, 0).repeat(2, 1)
+    monkeypatch.setattr(pipeline, "BAND_BYTES", 2**17)
+    sky = np.add.outer(np.linspace(0.2, 0.5, 230), np.linspace(0, 0.3, 300)).astype("f")[..., None]
+    tint = enlarge(Upscaler(Function(tinted), scale), sky) - Upscaler(Function(doubled), scale)(sky)
     # Neighbouring tiles differ by two levels.
     assert np.ptp(tint) > 8 / 255
-    assert max(np.abs(np.diff(tint, axis=axis)).max() for axis in (0, 1)) < 0.1 / 255
+    assert max(np.abs(np.diff(tint, axis=axis)).max() for axis in (0, 1)) < 0.15 / 255
 
 
 def test_a_remade_patch_matches_the_kept_ones_of_a_network_that_pools():

@@ -169,12 +169,10 @@ class PictureTask:
 
     def _can_stream(self, plan: _PagePlan) -> bool:
         """Whether the result can flow into its encoder in bands, and never be held whole."""
-        page, runners = plan.result, plan.pipeline.runners
+        page = plan.result
         is_plain = page.bits <= 16 and page.colours != CMYK and not page.extra_channels
-        # Another runtime blends its tiles, which it cannot do across bands.
-        is_ours = all(runner.model.runtime == "native" for runner in runners)
         needs_whole = self._settings.map or self.frames != 1 or page.no_data is not None
-        return self._wanted in _STREAMED and is_plain and is_ours and not needs_whole
+        return self._wanted in _STREAMED and is_plain and not needs_whole
 
     def _refuse_what_cannot_be_held(self, pages: list[Page], sizings: list[Sizing]) -> None:
         sized = [replace(page, size=s.result) for page, s in zip(pages, sizings, strict=True)]
