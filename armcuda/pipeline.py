@@ -2,51 +2,44 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from armcuda import progress
 from armcuda.engines.engine import patch_grid
-from armcuda.engines.placement import Placement, as_array, bring_back
+from armcuda.engines.placement import as_array, bring_back
 from armcuda.images import views
 from armcuda.images.adapters import Adapter, AnyImage, adapter_for
-from armcuda.images.copying import check_values, fade_in, repeat_pixels
+from armcuda.images.copying import check_values
 from armcuda.images.lanczos import resize
-from armcuda.images.sizing import Sizing
-from armcuda.images.tiles import Rectangle, Tile
+from armcuda.images.tiles import Rectangle
 from armcuda.images.views import Image, Part, Pixels
 from armcuda.models.any_model import UNCALIBRATED_PATCH
+from armcuda.passes import Passes
+from armcuda.regions import band_boxes, may_be_grey, run_bands, run_tile
 from armcuda.routing.deadline import affordable_budget, rate_of
 from armcuda.routing.dial import Dial
 from armcuda.routing.history import History
 from armcuda.routing.planner import Branches, Plan
-from armcuda.runner import Routing, Runner
+from armcuda.runner import Routing
 from armcuda.side_by_side import run_side_by_side
 
-# A band's enlargement takes about this much memory. Each band pays for its context again.
-BAND_BYTES = 2**26
 # Threads that share an image of this size mostly wait for each other.
 SMALL_IMAGE_PIXELS, PIECES_A_THREAD = 160 * 160, 8
 
 
 @dataclass(frozen=True)
-class Pipeline:
-    """For pictures of one size. Where the sizing has scales but no runners, pixels are repeated."""
+class Pipeline(Passes):
+    """For images of one size, of any kind."""
 
-    sizing: Sizing
-    runners: tuple[Runner, ...]
-    placement: Placement
-    wrap: bool = False
     bgr: bool = False
     reason: str = ""  # why it has these models, if the user named none
 
@@ -112,15 +105,15 @@ class Pipeline:
         branches = (plan or self.plan(pixels, dial)).branches.astype(np.uint8)
         source = views.image_at(self.placement.place(pixels), 0, self.bgr)
         routings = self._routings(dial, branches)
-        return as_array(self._run_tile(source, box, routings, _may_be_grey(source)).pixels)
+        return as_array(run_tile(self, source, box, routings, may_be_grey(source)).pixels)
 
     def bands(self, pixels: Pixels, dial: Dial) -> Iterator[Pixels]:
         """An `(H, W, C)` array's result from top to bottom, so that it is never held whole."""
         (source,) = self.network_inputs(pixels)
-        if len(boxes := self._band_boxes(source)) == 1:
+        if len(boxes := band_boxes(self, source)) == 1:
             yield self(pixels, dial)
         else:
-            for band in self._run_bands(source, boxes, self._routings(dial)):
+            for band in run_bands(self, source, boxes, self._routings(dial)):
                 yield as_array(band.pixels)
 
     def estimate_ms(self) -> tuple[float, float]:
@@ -181,12 +174,12 @@ class Pipeline:
             progress.report(index / len(sources))
             with progress.part(index / len(sources), (index + 1) / len(sources)):
                 if size == self.sizing.enlarged and self.sizing.scales:
-                    self._run_passes(source, target, routings, self.wrap, detect_grey)
-                elif is_still and len(boxes := self._band_boxes(source)) > 1:
-                    for _ in self._run_bands(source, boxes, routings, target):
+                    self.run_passes(source, target, routings, self.wrap, detect_grey)
+                elif is_still and len(boxes := band_boxes(self, source)) > 1:
+                    for _ in run_bands(self, source, boxes, routings, target):
                         pass
                 else:
-                    large = self._run_passes(source, None, routings, self.wrap, detect_grey)
+                    large = self.run_passes(source, None, routings, self.wrap, detect_grey)
                     resize(large, target, wrap=self.wrap, threads=self.placement.thread_count)
         if is_spread:  # the first image has made the engine
             self._enlarge_side_by_side(Part(placed[1:], size, result[1:], bgr), routings)
@@ -213,95 +206,6 @@ class Pipeline:
         starts = range(0, len(pixels), step)
         run_side_by_side([partial(enlarge, slice(at, at + step)) for at in starts], threads)
 
-    def _run_passes(
-        self,
-        image: Image,
-        target: Image | None,
-        routings: Sequence[Routing],
-        wrap: bool,
-        detect_grey: bool,
-    ) -> Image:
-        """Without a target, the last pass too gets new memory."""
-        scales, areas, done = self.sizing.scales, self.sizing.input_areas, 0.0
-        for index, scale in enumerate(scales):
-            larger = target
-            if larger is None or index < len(scales) - 1:
-                larger = image.blank(image.size.scaled(scale))
-            if self.runners:
-                with progress.part(done, done := done + areas[index] / sum(areas)):
-                    self.runners[index].run(image, larger, routings[index], wrap, detect_grey)
-            else:
-                repeat_pixels(image, larger, scale)
-            image = larger
-        return image
-
-    def _band_boxes(self, source: Image) -> list[Rectangle]:
-        (width, height), count = self.sizing.result, 1
-        is_guest = self.placement.guest is not None
-        if self.runners and not (is_guest and views.is_tensor(source.pixels)):
-            size = self.sizing.enlarged.area * source.pixels.shape[2] * source.pixels.itemsize
-            size //= 2 if is_guest else 1  # taller bands, as the rows that they share cost more
-            halo = sum(runner.halo(source) for runner in self.runners)
-            count = max(min(-(-size // BAND_BYTES), source.size.height // (2 * halo), height), 1)
-        # On the borders of patches, so that at a whole scale no patch is made twice.
-        step = self.runners[0].model.patch * height / source.size.height if count > 1 else 1
-        tops = {round(round(height * index / count / step) * step) for index in range(count)}
-        return [Rectangle(0, top, width, end) for top, end in pairwise(sorted({*tops, height}))]
-
-    def _run_bands(
-        self,
-        source: Image,
-        boxes: list[Rectangle],
-        routings: Sequence[Routing],
-        target: Image | None = None,
-    ) -> Iterator[Image]:
-        """Each band goes into its rows of `target`, or into new memory."""
-        first, runner, detect_grey = routings[0], self.runners[0], _may_be_grey(source)
-        if first.branches is None:
-            branches = runner.planner.branches(first.dial, runner.routed_part(source))
-            routings = [replace(first, branches=branches), *routings[1:]]
-        # A guest may pool over its tile, so its bands are blended as its tiles are.
-        height, shared = self.sizing.result.height, None
-        fade = runner.model.context * height // source.size.height if self.placement.guest else 0
-        for index, own in enumerate(boxes):
-            box = own._replace(bottom=min(own.bottom + fade, height))
-            rows = target and Image(target.pixels[box.top : box.bottom], target.bgr)
-            with progress.part(index / len(boxes), (index + 1) / len(boxes)):
-                progress.report(0)
-                band = self._run_tile(source, box, routings, detect_grey, rows)
-            if shared is not None:
-                fade_in(band, shared)
-            shared = band.pixels[own.size.height :].copy() if fade else None
-            yield Image(band.pixels[: own.size.height], band.bgr)
-
-    def _run_tile(
-        self,
-        source: Image,
-        box: Rectangle,
-        routings: Sequence[Routing],
-        detect_grey: bool,
-        target: Image | None = None,
-    ) -> Image:
-        """A rectangle of the result. `target` is where to resize it to, if it must be resized."""
-        halos = [runner.halo(source) for runner in self.runners] or [0] * len(self.sizing.scales)
-        patch = math.lcm(*(runner.model.patch for runner in self.runners))
-        tile = Tile(self.sizing, box, halos, patch, self.wrap)
-        routings = [
-            replace(
-                routing,
-                branches=tile.patches_of(routing.branches, runner.model.patch),
-                needed=needed,
-            )
-            for routing, runner, needed in zip(routings, self.runners, tile.needed, strict=False)
-        ]
-        large = tile.crop(self._run_passes(tile.read(source), None, routings, False, detect_grey))
-        if self.sizing.enlarged == self.sizing.result:
-            return large
-        target, (rows, columns) = target or large.blank(box.size), tile.taps
-        threads = self.placement.thread_count
-        resize(large, target, wrap=False, threads=threads, rows=rows, columns=columns)
-        return target
-
 
 def _checked_views(placed: Pixels, bgr: bool, check: bool) -> list[Image]:
     count = len(placed) if placed.ndim == 4 else 1
@@ -309,8 +213,3 @@ def _checked_views(placed: Pixels, bgr: bool, check: bool) -> list[Image]:
     for image in images if check else []:
         check_values(image)
     return images
-
-
-def _may_be_grey(whole: Image) -> bool:
-    """A grey part of a colour picture must run as colour, like the parts beside it."""
-    return whole.has_alpha or views.has_equal_channels(whole)

@@ -7,13 +7,13 @@ rim the hidden colour is put back afterwards, since a texture may keep data ther
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from armcuda.images.copying import clamped, copy_pixels
 from armcuda.images.interpolation import interpolate
 from armcuda.images.views import (
     INTERPOLATION_RADIUS,
@@ -26,11 +26,10 @@ from armcuda.images.views import (
     is_tensor,
     spread,
     to_host,
-    widened,
 )
 
-# Corrections of a result go by bands of about this many of its pixels, to bound their memory.
-BAND_PIXELS = 2**21
+# Hidden colour is interpolated in bands of about this many result pixels, to bound its memory.
+BAND_PIXELS, HIDDEN_PATCH = 2**21, 32
 
 
 class Alpha:
@@ -78,46 +77,31 @@ class Alpha:
             return None
         return _patches_with(self._in_view, patch)
 
-    def keep_flat_areas(self, out: Image) -> None:
+    def keep_flat_areas(self, out: Image, threads: int) -> None:
         """Makes clear stay exactly clear and opaque exactly opaque, whatever the network did."""
-        levels = self._levels.clip(0, 1) if self._image.holds_floats else self._levels
-        if self.is_uniform:
-            out.pixels[:, :, -1] = levels[0, 0]
-            return
-        scale = out.shape[0] // self._image.shape[0]
-        flat = ~self._varies
-        for top, bottom in self._bands(flat, scale):
-            where, values = (widened(each[top:bottom], scale) for each in (flat, levels))
-            target = out.pixels[top * scale : bottom * scale, :, -1]
-            for phase in range(scale):
-                _copy_where(target[phase::scale], values, where)
+        flat, scale = (
+            None if self.is_uniform else ~self._varies,
+            len(out.pixels) // len(self._levels),
+        )
+        copy_pixels(clamped(self.plane), Image(out.pixels[:, :, -1:]), threads, flat, scale)
 
     def put_back_hidden_colour(self, out: Image, threads: int) -> None:
         """Interpolates it where the result's alpha is zero for certain."""
         if self._hides_nothing:
             return
-        image, scale = self._image, out.shape[0] // self._image.shape[0]
-        hidden = ~self._in_view
-        for top, bottom in self._bands(hidden, scale):
-            start = max(top - INTERPOLATION_RADIUS, 0)
-            band = Image(image.pixels[start : bottom + INTERPOLATION_RADIUS, :, :-1])
-            large = band.blank(band.size.scaled(scale))
-            interpolate(band, large, threads)
-            values = large.pixels[(top - start) * scale : (bottom - start) * scale]
-            target = out.pixels[top * scale : bottom * scale]
-            where = widened(hidden[top:bottom], scale)
-            # Line by line and channel by channel, numpy copies in long runs.
-            for phase, channel in np.ndindex(scale, values.shape[2]):
-                part = np.s_[phase::scale, :, channel]
-                _copy_where(target[part], values[part], where)
-
-    def _bands(self, mask: Pixels, scale: int) -> Iterator[tuple[int, int]]:
-        """Ranges of input rows that together cover the mask."""
-        height, width = mask.shape
+        image, hidden = self._image, ~self._in_view
+        (height, width), scale = image.shape, out.shape[0] // image.shape[0]
         step = max(BAND_PIXELS // (width * scale**2), 32)
         for top in range(0, height, step):
-            if not self._shortcuts or mask[top : top + step].any():
-                yield top, min(top + step, height)
+            start = max(top - INTERPOLATION_RADIUS, 0)
+            rows = slice(start, top + step + INTERPOLATION_RADIUS)
+            patches = _patches_with(hidden[rows], HIDDEN_PATCH) if self._shortcuts else None
+            band = Image(image.pixels[rows, :, :-1])
+            large = band.blank(band.size.scaled(scale))
+            interpolate(band, large, threads, mask=patches, patch=HIDDEN_PATCH)
+            target = Image(out.pixels[top * scale : (top + step) * scale, :, :-1])
+            values = Image(large.pixels[(top - start) * scale :][: target.shape[0]])
+            copy_pixels(values, target, threads, hidden[top : top + step], scale)
 
 
 def _patches_with(mask: Pixels, patch: int) -> NDArray[np.bool_]:
@@ -137,14 +121,6 @@ def _varies(xp: Any, levels: Pixels) -> Pixels:
     above[:-1] |= down
     far, near = INTERPOLATION_RADIUS, INTERPOLATION_RADIUS - 1
     return spread(beside, far, near) | spread(above, near, far)
-
-
-def _copy_where(target: Pixels, values: Pixels, where: Pixels) -> None:
-    if is_tensor(target):
-        target = gatherable(target)
-        target.copy_(gatherable(values).where(where, target))
-    else:
-        np.copyto(target, values, where=where)
 
 
 def _nearest_visible(xp: Any, visible: Pixels, reach: int) -> Pixels:

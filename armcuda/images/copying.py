@@ -10,25 +10,47 @@ from numpy.typing import NDArray
 
 from armcuda import _cpu
 from armcuda.images.scores import value_range
-from armcuda.images.views import Image, can_be_read, gatherable, on_host, widened
+from armcuda.images.views import (
+    Image,
+    Pixels,
+    array_library,
+    can_be_read,
+    gatherable,
+    on_host,
+    to_host,
+)
 from armcuda.native import finish
 
 # Resampling and augmentation overshoot a little; 0 to 255, or -1 to 1, is a mistake.
 FLOAT_RANGE = (-0.5, 1.5)
 
 
-def copy_pixels(source: Image, target: Image, threads: int) -> None:
+def copy_pixels(
+    source: Image, target: Image, threads: int, where: Pixels | None = None, cell: int = 1
+) -> None:
+    """If `source` is smaller by a whole factor, each of its pixels becomes a block.
+
+    `where` is a grid of squares of `cell` target pixels. Only those that are true are written.
+    """
     if on_host(source.pixels) and on_host(target.pixels):
-        finish(_cpu.copying(source.unordered(), target.unordered(), threads), share=1)
-    else:
-        target.pixels[:].copy_(source.pixels)
+        grid = None if where is None else to_host(where)
+        finish(_cpu.copying(source.unordered(), target.unordered(), threads, grid, cell), share=1)
+        return
+    # Through a new view: autograd refuses one that was made before its base had gradients.
+    old, (height, width) = gatherable(target.pixels)[:], target.shape
+    new = _in_blocks(gatherable(source.pixels), height // source.shape[0])
+    if where is not None:
+        grid = array_library(old).as_tensor(where, device=old.device)
+        new = new.where(_in_blocks(grid, cell)[:height, :width, None], old)
+    old.copy_(new)
 
 
-def repeat_pixels(source: Image, target: Image, scale: int) -> None:
-    """Makes each pixel a block."""
-    wide = widened(source.pixels.clip(0, 1) if source.holds_floats else source.pixels, scale)
-    for phase in range(scale):
-        gatherable(target.pixels)[phase::scale] = wide
+def _in_blocks(tensor: Pixels, side: int) -> Pixels:
+    return tensor.repeat_interleave(side, 0).repeat_interleave(side, 1) if side > 1 else tensor
+
+
+def clamped(image: Image) -> Image:
+    return Image(image.pixels.clip(0, 1), image.bgr) if image.holds_floats else image
 
 
 def fade_in(image: Image, earlier: NDArray[Any]) -> None:

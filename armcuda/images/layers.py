@@ -46,7 +46,7 @@ def split_layers(
         copy_pixels(colour.target, _channel(target, channel), threads)
     if alpha:
         alpha.put_back_hidden_colour(target, threads)
-        alpha.keep_flat_areas(target)
+        alpha.keep_flat_areas(target, threads)
 
 
 def _channel(image: Image, index: int) -> Image:

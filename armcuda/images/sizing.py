@@ -132,10 +132,6 @@ def passes_to(needed: Fraction | float, scales: Sequence[int]) -> tuple[int, ...
     return min((chain for chain in chains if math.prod(chain) >= least), key=rank)
 
 
-def show_size(size: Size) -> str:
-    return f"{size[0]}x{size[1]}"
-
-
 def _parse_size(size: Box | str) -> Target:
     sides = size if isinstance(size, tuple | list) else [size]
     match = _BOX.fullmatch("x".join("" if side is None else str(side) for side in sides).strip())

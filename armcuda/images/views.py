@@ -77,13 +77,6 @@ def gatherable(pixels: Pixels) -> Pixels:
     return bits_of(pixels) if is_tensor(pixels) and sample_type(pixels) == "uint16" else pixels
 
 
-def widened(rows: Pixels, scale: int) -> Pixels:
-    """Each column `scale` times, in the `gatherable` type."""
-    return (
-        gatherable(rows).repeat_interleave(scale, 1) if is_tensor(rows) else rows.repeat(scale, 1)
-    )
-
-
 def spread(mask: Pixels, down: int, across: int) -> Pixels:
     """The mask grown by so many places along each axis."""
     grown = mask.clone() if is_tensor(mask) else mask.copy()

@@ -64,19 +64,13 @@ class Reuse:
         elif self._model.cuts_context:
             # The surroundings lack context themselves, so they are made and dropped.
             yield target, left
-            self._copy_patches(target, result, changed)
+            copy_pixels(
+                target, result, self._threads, changed, self._model.patch * self._model.scale
+            )
         else:
             yield result, left
         self._result = result
         copy_pixels(result, target, self._threads)
-
-    def _copy_patches(self, source: Image, target: Image, patches: Patches) -> None:
-        side = self._model.patch * self._model.scale
-        for row, marks in enumerate(patches):
-            ends = np.flatnonzero(np.diff(marks, prepend=False, append=False)) * side
-            for left, right in ends.reshape(-1, 2).tolist():
-                run = np.s_[row * side : (row + 1) * side, left:right]
-                copy_pixels(Image(source.pixels[run]), Image(target.pixels[run]), self._threads)
 
     def _changes(self, source: Image, branches: Branches) -> Patches:
         """The patches whose branch has changed, or a pixel in their reach."""

@@ -93,6 +93,6 @@ def test_a_large_picture_goes_in_bands_that_do_not_show(asked, monkeypatch):
         run(runner, source, *others)
 
     monkeypatch.setattr(Runner, "run", recording)
-    monkeypatch.setattr("armcuda.pipeline.BAND_BYTES", 1)
+    monkeypatch.setattr("armcuda.regions.BAND_BYTES", 1)
     assert largest_difference(upscaler(image), whole) <= 1
     assert heights[0] < 290

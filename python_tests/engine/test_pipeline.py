@@ -76,7 +76,7 @@ def test_bands_add_up_to_the_whole_result(options, dial, monkeypatch):
     pipeline = Upscaler(MODEL, precision="fp32", **options).pipeline_for(image)
     dial = Dial(eta=4) if len(pipeline.runners) > 1 else dial
     (whole,) = pipeline.bands(image, dial)
-    monkeypatch.setattr("armcuda.pipeline.BAND_BYTES", 1)
+    monkeypatch.setattr("armcuda.regions.BAND_BYTES", 1)
     bands = list(pipeline.bands(image, dial))
     assert len(bands) > 2 and largest_difference(np.concatenate(bands), whole) <= 1
 

@@ -17,7 +17,7 @@ OPTIONS = {"model": "plain", "branch": 1}
 
 @pytest.fixture(autouse=True)
 def small_bands(monkeypatch):
-    monkeypatch.setattr("armcuda.pipeline.BAND_BYTES", 2**17)
+    monkeypatch.setattr("armcuda.regions.BAND_BYTES", 2**17)
     monkeypatch.setattr("armcuda.files.pictures.picture._BAND_BYTES", 1)
 
 

@@ -9,7 +9,7 @@ import torch
 from guest_networks import Enlarger, Function, doubled, picture, spied, whole
 from support import largest_difference, psnr
 
-from armcuda import Upscaler, pipeline, progress
+from armcuda import Upscaler, progress
 from armcuda.engines.engine import UNCHANGED, ByPatch
 from armcuda.engines.guests.engine import GuestEngine
 from armcuda.engines.guests.tiler import Axis, usual_side
@@ -58,7 +58,7 @@ def test_a_network_that_pools_leaves_no_seam_in_a_sky(small_tiles, monkeypatch, 
     def tinted(image):
         return doubled(image + (image.mean() - 0.5) / 10)
 
-    monkeypatch.setattr(pipeline, "BAND_BYTES", 2**17)
+    monkeypatch.setattr("armcuda.regions.BAND_BYTES", 2**17)
     sky = np.add.outer(np.linspace(0.2, 0.5, 230), np.linspace(0, 0.3, 300)).astype("f")[..., None]
     tint = enlarge(Upscaler(Function(tinted), scale), sky) - Upscaler(Function(doubled), scale)(sky)
     # Neighbouring tiles differ by two levels.

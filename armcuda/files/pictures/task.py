@@ -40,7 +40,8 @@ from armcuda.images.size import Size
 from armcuda.images.sizing import Sizing
 from armcuda.models.defaults import Content
 from armcuda.native import default_threads
-from armcuda.pipeline import BAND_BYTES, Pipeline
+from armcuda.pipeline import Pipeline
+from armcuda.regions import BAND_BYTES
 
 _STREAMED = ("png", "jpeg", "tiff")  # the other encoders need a whole frame
 _NETWORK_SHARE = 0.6  # of a single picture's progress; the rest is the encoder's
