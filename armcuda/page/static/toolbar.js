@@ -27,10 +27,13 @@ const KEYS = {
   ...Object.fromEntries(LETTERS.map((letter, i) => [letter.toLowerCase(), () => choosePane(i)])),
 };
 
+let isTabbing = false;
+addEventListener("pointerdown", () => (isTabbing = false));
+
 function actionOf({ key, target, shiftKey }) {
   if (target.matches("[type=text], select") || target.closest("#models")) return null;
-  // A slider has no use for the space bar, and holding it there is the handiest comparison.
-  if (key === " " && !target.matches("button")) return () => changed({ peeking: true });
+  // The space bar presses a button only for somebody who came to it by keyboard.
+  if (key === " " && !(isTabbing && target.matches("button"))) return () => changed({ peeking: true });
   if (key in ARROWS && target.matches("body, #stage, .tools *")) {
     return () => panBy(ARROWS[key].map((sign, i) => (sign * state.viewport[i]) / (shiftKey ? 2 : 10)));
   }
@@ -38,13 +41,18 @@ function actionOf({ key, target, shiftKey }) {
 }
 
 addEventListener("keydown", (event) => {
+  isTabbing ||= event.key === "Tab";
   if (!state.file || event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;
   const action = actionOf(event);
   if (!action) return;
   event.preventDefault();
   action();
 });
-addEventListener("keyup", ({ key }) => key === " " && changed({ peeking: false }));
+addEventListener("keyup", (event) => {
+  if (event.key !== " " || !state.peeking) return;
+  event.preventDefault();
+  changed({ peeking: false });
+});
 addEventListener("blur", () => changed({ peeking: false }));
 
 onFrame(() => {
