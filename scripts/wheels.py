@@ -180,7 +180,8 @@ def build(tools: Tools, target: Target, version: str, folder: Path) -> Path:
         "SETUPTOOLS_EXT_SUFFIX": suffix,
         "_PYTHON_HOST_PLATFORM": f"cross-{target.conda_platform}",  # names its build folders
     }
-    run(tools.python, "-m", "build", "-q", "--wheel", "--no-isolation", "-o", folder, ROOT, env=env)
+    manner = ["--wheel", "--no-isolation", "--config-setting=--global-option=--quiet"]
+    run(tools.python, "-m", "build", *manner, "--outdir", folder, ROOT, env=env)
     tags = [f"--python-tag=cp{digits}", f"--abi-tag=cp{digits}"]
     tags += [f"--platform-tag={target.platform_tag}"]
     run(tools.python, "-m", "wheel", "tags", "--remove", *tags, *folder.glob("*.whl"))
