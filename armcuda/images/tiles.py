@@ -82,7 +82,8 @@ class _Span:
         for scale, halo in reversed(passes):
             low, high, zoom = low // scale, -(-high // scale), zoom // scale
             used.append((low, high, zoom))
-            low, high = within(low - halo, high + halo, zoom)
+            # Around whole patches, since all of a patch decides how it is rounded to int8.
+            low, high = within(low // patch * patch - halo, -(-high // patch) * patch + halo, zoom)
         self.source = range(*within(low // patch * patch, -(-high // patch) * patch, 1))
         origin = self.source.start
         *self.needed, self.filtered = (
