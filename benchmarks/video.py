@@ -23,6 +23,7 @@ from harness import DATA, print_table, processor, time_in_turns
 from armcuda.ffmpeg.formats import Sampling
 from armcuda.files.settings import Settings
 from armcuda.files.video.encoders import USUAL
+from armcuda.images.size import Size
 from armcuda.native import default_threads
 
 INPUT_CRF = 20
@@ -36,7 +37,7 @@ def ffmpeg(*words: object) -> None:
 
 def lanczos(size: tuple[int, int], source: Path, result: Path) -> None:
     """With the encoder's settings that the command has by default."""
-    options = USUAL["h264"].options(Settings(), Sampling("420", 8, False), {})
+    options = USUAL["h264"].options(Settings(), Sampling("420", 8, False), Size(*size), {})
     words = [word for name, value in options.items() for word in (f"-{name}", value)]
     scale = "scale={}:{}:flags=lanczos".format(*size)
     ffmpeg("-i", source, "-vf", scale, "-vsync", "passthrough", "-c:v", "libx264", *words, result)

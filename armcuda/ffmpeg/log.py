@@ -27,7 +27,7 @@ def captured() -> Iterator[Messages]:
         try:
             with _lock:
                 if not _captures:
-                    _undo.enter_context(av.logging.Capture(local=False))
+                    _undo.enter_context(av.logging.Capture(local=False))  # type: ignore[arg-type]
                     _undo.callback(_restore, av.logging.get_level(), av.logging.get_skip_repeated())
                     av.logging.set_level(av.logging.INFO)
                     av.logging.set_skip_repeated(False)

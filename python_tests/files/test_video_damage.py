@@ -1,7 +1,12 @@
-"""A damaged or cut video is an error in every container, and a whole one never is."""
+"""Hard evidence of loss is an error in every container, and what a player shows never is."""
 
+import re
+from contextlib import suppress
+
+import av
 import pytest
 from file_support import all_names, command
+from support import shared
 from video_support import decoded, ffmpeg, ffprobe, frame_times, packets, tool
 
 from armcuda import upscale_file
@@ -44,13 +49,15 @@ def assert_refused(source, capfd):
     assert command(source, "--size", "64x48") == 1
     error = capfd.readouterr().err
     assert error.startswith(f"armcuda: {source}: it is damaged") and error.count("\n") == 1
-    assert all_names(source.parent) == [source.name]
+    assert "--salvage" in error and all_names(source.parent) == [source.name]
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("padding", [0, 20_000])
 @pytest.mark.parametrize("name", KINDS)
-def test_a_whole_file_passes(name, films, tmp_path):
-    assert len(decoded(upscale_file(films / name, tmp_path / "out.mkv", size="64x48"))) == 50
+def test_a_whole_file_passes_without_a_word(name, padding, films, tmp_path):
+    (tmp_path / name).write_bytes((films / name).read_bytes() + bytes(padding))
+    assert len(decoded(upscale_file(tmp_path / name, tmp_path / "out.mkv", size="64x48"))) == 50
 
 
 @pytest.mark.parametrize("share", [0.45, 0.85])
@@ -93,7 +100,7 @@ def test_the_whole_start_of_a_cut_file_can_be_previewed(films, tmp_path):
     assert len(decoded(upscale_file(source, size="64x48", duration=0.99))) == 25
 
 
-@pytest.mark.filterwarnings("ignore:.*becomes PCM", "ignore:.*between key frames")
+@pytest.mark.filterwarnings("ignore:.*becomes PCM", "ignore:.*lack their reference")
 @pytest.mark.parametrize(
     ("name", "words", "frames"),
     [
@@ -113,9 +120,100 @@ def test_odd_but_whole_files_pass(name, words, frames, films, tmp_path):
     assert len(decoded(upscale_file(source, size="64x48"))) == frames
 
 
-def test_padding_after_the_end_is_no_damage(films, tmp_path):
-    (tmp_path / "in.mkv").write_bytes((films / "plain.mkv").read_bytes() + bytes(5000))
-    assert len(decoded(upscale_file(tmp_path / "in.mkv", size="64x48"))) == 50
+@pytest.mark.parametrize("name", [*OPEN_ENDED, "plain.ogv"])
+def test_a_recording_that_declares_no_length_is_kept_to_its_end(name, films, tmp_path):
+    data = (films / name).read_bytes()
+    (tmp_path / name).write_bytes(data[: len(data) * 3 // 4])
+    with pytest.warns(UserWarning, match="breaks off"):
+        result = upscale_file(tmp_path / name, format="mkv", size="64x48")
+    listed = ffprobe(tmp_path / name, "-select_streams", "v", "-show_entries", "packet=pos")
+    assert 20 < len(listed["packets"]) - 1 <= len(decoded(result)) < 50
+
+
+@pytest.mark.parametrize("name", ["plain.mp4", "plain.mkv", "plain.flv", "plain.avi", "plain.wmv"])
+def test_a_download_that_was_never_filled_in_is_refused(name, films, tmp_path, capfd):
+    data = (films / name).read_bytes()
+    (tmp_path / name).write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    assert_refused(tmp_path / name, capfd)
+
+
+def test_a_failed_checksum_is_refused(films, tmp_path, capfd):
+    data, frame = (films / "checksums.mkv").read_bytes(), packets(films / "checksums.mkv", "video")
+    (tmp_path / "in.mkv").write_bytes(zeroed(data, data.index(frame[0][25][0]) + 100, 20))
+    assert_refused(tmp_path / "in.mkv", capfd)
+
+
+@pytest.mark.parametrize(
+    ("name", "harm", "missing"),
+    [
+        ("plain.mp4", "cut", r"[\d.]+ s that it declares are missing"),
+        ("plain.mkv", "cut", r"[\d.]+ s that it declares are missing"),
+        ("plain.mp4", "zeroed", r"\d+ of its frames cannot be decoded"),
+        ("plain.mkv", "zeroed", r"[\d.]+ s before [\d.]+ s are unreadable"),
+    ],
+)
+def test_salvage_writes_all_that_decodes_and_says_what_is_missing(
+    name, harm, missing, films, tmp_path, capfd
+):
+    data, source = (films / name).read_bytes(), tmp_path / name
+    source.write_bytes(data[: len(data) // 2] if harm == "cut" else zeroed(data, 30_000, 8192))
+    assert command(source, "--size", "64x48", "--salvage", "-o", tmp_path / "out.mkv") == 0
+    assert re.search(missing, capfd.readouterr().err)
+    times = []
+    with av.open(source) as container:
+        for packet in container.demux(video=0):
+            with suppress(av.FFmpegError):
+                times += [frame.time for frame in packet.decode() * (not packet.is_corrupt)]
+    assert 20 < len(times) < 50
+    assert frame_times(tmp_path / "out.mkv") == pytest.approx(times, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "coding",
+    [
+        "-c:v libx264 -x264-params open-gop=1",
+        "-c:v libx265 -x265-params log-level=none",
+        "-c:v mpeg2video -bf 2",
+        "-c:v libvpx-vp9 -deadline realtime",
+    ],
+)
+def test_frames_that_a_cut_left_without_their_reference_get_a_note(coding, tmp_path):
+    words = ["-f", "lavfi", "-i", "testsrc2=64x64:25:1.6", "-g", 12, *coding.split()]
+    whole = ffmpeg(tmp_path / "whole.mkv", *words)
+    source = ffmpeg(tmp_path / "in.mkv", "-i", whole, "-ss", 0.2, "-c", "copy", "-copyinkf")
+    with pytest.warns(UserWarning, match="lack their reference"):
+        assert len(decoded(upscale_file(source, size="64x64"))) >= 28
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "seconds", "note"),
+    [
+        ("credits.mp4", 40, 1.335, ""),
+        ("held-last.mp4", 25, 5.96, ""),
+        ("gap.ogv", 39, 24, ""),
+        ("late-clock.flv", 50, 2.04, ""),
+        ("first-sound.wmv", 75, 3, "becomes PCM"),
+        ("second-track.mp4", 75, 3, "copied at its own size"),
+        ("hidden-frames.webm", 75, 3, ""),
+        ("late-sound.wmv", 75, 3.04, "becomes PCM"),
+        ("free-box.mp4", 180, 6.07, ""),
+        ("padded.mkv", 180, 6.08, ""),
+        ("cut-in.avi", 82, 2.87, "lack their reference"),
+        ("join-h264.mkv", 63, 2.76, "lack their reference"),
+        ("unfinished.mkv", 141, 4.8, "breaks off"),
+    ],
+)
+def test_files_that_players_show(name, frames, seconds, note, tmp_path, capsys):
+    assert command(shared("faults-0.2", name), "-o", tmp_path, "--size", "32x32") == 0
+    (result,), notes = tmp_path.glob("[!.]*"), capsys.readouterr().err
+    assert len(decoded(result)) == frames and note in notes and notes.count("\n") == bool(note)
+    assert float(ffprobe(result)["format"]["duration"]) == pytest.approx(seconds, abs=0.03)
+
+
+@pytest.mark.parametrize("name", ["cut.flv", "zeroed-first.mp4"])
+def test_files_that_have_lost_frames(name, tmp_path, capfd):
+    (tmp_path / name).write_bytes(shared("faults", name).read_bytes())
+    assert_refused(tmp_path / name, capfd)
 
 
 @pytest.mark.parametrize("track", [0x100, 0x101])

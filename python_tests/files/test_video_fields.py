@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from file_support import command
+from PIL import Image, ImageDraw, ImageFont
 from video_support import decoded, ffmpeg, frame_times, planes, video_stream, write_frames
 
 from armcuda import upscale_file
@@ -157,3 +158,23 @@ def test_the_option_overrides_the_pictures(asked, count, tmp_path):
     fields = range(40) if asked == "progressive" else np.repeat(range(20), 2)
     source = disc(tmp_path / "in.mpg", fields, NTSC)
     assert len(decoded(upscale_file(source, size="96x64", fields=asked))) == count
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [
+        ("libx264", {"preset": "ultrafast"}),
+        ("mpeg2video", {"qmax": "3"}),
+        ("mpeg2video", {"qmax": "3", "flags": "+ilme+ildct"}),
+    ],
+)
+def test_small_text_that_scrolls_is_no_sign_of_fields(codec, options, rows, tmp_path, capsys):
+    page = Image.new("L", (352, 520), 16)
+    for top in range(0, 520, 14):
+        line = f"{top} Second EDITOR Effie Zeller, best boy Fred Teale, SOUND effects"
+        ImageDraw.Draw(page).text((top % 23, top), line, 235, ImageFont.load_default(10))
+    frames = [np.asarray(page)[rows * number :][:480] for number in range(11)]
+    source = write_frames(tmp_path / "in.mkv", frames, NTSC, codec, options=options)
+    assert command(source, "--size", "44x60") == 0
+    assert capsys.readouterr().out.endswith("left progressive\n")

@@ -24,7 +24,6 @@ from video_support import (
 )
 
 from armcuda import upscale_file
-from armcuda.models.defaults import DEFAULT_MODELS, Content
 
 CONTAINERS = ["mp4", "mkv", "webm", "mov"]
 TIMINGS = {
@@ -264,10 +263,9 @@ def test_quality_is_good_by_default_and_follows_its_option(tmp_path):
 
 def test_yuv_and_rgb_video_each_get_their_own_default_model(tmp_path, capsys):
     rgb = ffmpeg(tmp_path / "rgb.mov", *flat("red"), "-c:v", "png")
-    for source, content in ((make_video(tmp_path / "in.mp4"), "YUV video"), (rgb, "lossy motion")):
+    for source, model in ((make_video(tmp_path / "in.mp4"), "video"), (rgb, "plain-lossy")):
         assert command(source, "--deadline-ms", 1e6) == 0
-        model = DEFAULT_MODELS[Content(content)]
-        assert capsys.readouterr().out.endswith(f" 256x192 with {model} x4\n")
+        assert f" 256x192 with {model} x4" in capsys.readouterr().out
 
 
 def test_the_map_of_a_video_shows_its_first_frame(tmp_path):

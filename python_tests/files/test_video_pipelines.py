@@ -3,6 +3,7 @@
 import io
 import subprocess
 from fractions import Fraction
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -16,6 +17,7 @@ from video_support import (
     ffmpeg,
     frame_times,
     make_video,
+    packets,
     planes,
     tool,
     video_stream,
@@ -25,6 +27,13 @@ from armcuda import upscale_file
 from armcuda.files.settings import Settings
 from armcuda.files.video import encoders
 from armcuda.files.video.pixels import Sampling
+from armcuda.images.size import Size
+
+
+@pytest.fixture(autouse=True)
+def live_action(monkeypatch):
+    """A test pattern may pass for a cartoon, but a pipe is not judged, nor what a filter makes."""
+    monkeypatch.setattr("armcuda.files.video.stills.is_cartoon", lambda _frames: False)
 
 
 def same_pictures(first, second):
@@ -59,31 +68,62 @@ def test_y4m_keeps_its_format_and_holds_the_exact_frames(coding, tmp_path):
         assert same_pictures(decoded(result), decoded(upscale_file(source, scale=3, codec="ffv1")))
 
 
-def test_only_frames_go_to_a_pipe_and_closing_it_ends_the_run_quietly(tmp_path):
+@pytest.mark.parametrize("wanted", ["y4m", "mkv"])
+def test_only_frames_go_to_a_pipe_and_closing_it_ends_the_run_quietly(wanted, tmp_path):
     source = ffmpeg(
         tmp_path / "in.y4m", *PATTERN[:3], "testsrc2=64x48:25:20", "-pix_fmt", "yuv420p"
     )
-    line = command_line("-", "-o", "-", "--scale", 2)
+    line = command_line("-", "-o", "-", "--scale", 2, "--format", wanted)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with source.open("rb") as file, subprocess.Popen(line, stdin=file, **pipes) as process:
-        assert process.stdout.readline().startswith(b"YUV4MPEG2 W128 H96 F25:1 Ip")
-        for _ in range(3):
-            assert process.stdout.read(6 + 128 * 96 * 3 // 2).startswith(b"FRAME\n")
+        start = b"YUV4MPEG2 W128 H96 F25:1 Ip" if wanted == "y4m" else b"\x1a\x45\xdf\xa3"
+        assert process.stdout.read(60_000).startswith(start)
         process.stdout.close()
         assert process.stderr.read().count(b"\n") == 1  # the line that says what it will do
-        assert process.wait(60) in (0, 141)
+        assert process.wait(60) == 0
 
 
 def test_a_pipe_can_fill_any_container_and_be_previewed(tmp_path):
     data = ffmpeg(tmp_path / "in.y4m", *PATTERN, "-pix_fmt", "yuv420p").read_bytes()
     upscale_file(io.BytesIO(data), tmp_path / "out.mp4", scale=2, start=0.2, filter="hflip")
     assert frame_times(tmp_path / "out.mp4") == [Fraction(n, 25) for n in range(5)]
-    with pytest.warns(UserWarning, match="breaks off in the middle of a frame"):
+    with pytest.warns(UserWarning, match="breaks off"):
         upscale_file(io.BytesIO(data[:-100]), tmp_path / "cut.mp4", scale=2)
     assert len(decoded(tmp_path / "cut.mp4")) == 9
     with pytest.raises(ValueError, match="it is damaged"):
         upscale_file(io.BytesIO(data[:9000] + data[9100:]), tmp_path / "torn.mp4", scale=2)
     assert all_names(tmp_path) == ["cut.mp4", "in.y4m", "out.mp4"]
+
+
+@pytest.mark.filterwarnings("ignore:.*becomes plain text")
+@pytest.mark.parametrize(
+    ("name", "coding", "codec"),
+    [
+        ("in.mkv", "-c:s ass", None),
+        ("in.mp4", "-c:s mov_text -pix_fmt yuv422p10le", None),
+        ("in.mkv", "-c:s srt", "h264"),
+    ],
+)
+def test_matroska_goes_down_a_pipe_with_sound_subtitles_and_colour(name, coding, codec, tmp_path):
+    (tmp_path / "words.srt").write_text("1\n00:00:00,100 --> 00:00:00,300\n雪\n", "utf-8")
+    words = ["-i", tmp_path / "words.srt", "-colorspace", "bt2020nc", "-color_trc", "smpte2084"]
+    source, sent = ffmpeg(tmp_path / name, *PATTERN, *TONE, *words, *coding.split()), []
+    pipe = SimpleNamespace(write=lambda data: sent.append(bytes(data)), flush=lambda: None)
+    upscale_file(source, pipe, scale=2, format="mkv", codec=codec)
+    result = tmp_path / "piped.mkv"
+    result.write_bytes(b"".join(sent))
+    old, new = video_stream(source), video_stream(result)
+    assert new["codec_name"] == (codec or "rawvideo")
+    assert all(new[tag] == old[tag] for tag in ("pix_fmt", "color_space", "color_transfer"))
+    assert frame_times(result) == frame_times(source)
+    assert [data for data, _ in packets(result, "audio")[0]] == [
+        data for data, _ in packets(source, "audio")[0]
+    ]
+    assert "雪" in tool("ffmpeg", "-i", result, "-f", "srt", "-").stdout.decode()
+    if codec is None:
+        exact = upscale_file(source, format="mkv", scale=2, codec="ffv1", drop_tracks=True)
+        assert same_pictures(decoded(result), decoded(exact))
+        assert max(map(len, sent)) < sum(map(len, sent)) / 3  # frames are not held back
 
 
 def test_y4m_leaves_out_sound_and_fills_gaps_with_a_note(tmp_path):
@@ -126,7 +166,7 @@ def test_a_graphics_card_s_encoder_gets_options_and_pixels_that_it_has(name):
     encoder, sampling = encoders.named(name), Sampling("420", 8 if "264" in name else 10, False)
     assert Sampling.of(av.VideoFormat(encoder.pixel_format(sampling))) == sampling
     known = av.CodecContext.create(name, "w").supported_options
-    options = encoder.options(Settings(crf=23, preset="slow"), sampling, {})
+    options = encoder.options(Settings(crf=23, preset="slow"), sampling, Size(64, 64), {})
     assert "23" in options.values() and options["preset"] == "slow"
     assert set(options) <= {option.name for option in (*known.generic, *known.private)}
 

@@ -99,12 +99,35 @@ def test_outdated_pieces_are_neither_used_nor_left(change, tmp_path, monkeypatch
     source, result = make_video(tmp_path / "in.mp4", range(75)), tmp_path / "out.mp4"
     break_off(source, result, 2, monkeypatch, scale=2)
     (pieces,) = tmp_path.glob(".*.pieces")
-    assert pieces.stat().st_mode & 0o077 == 0
+    assert pieces.stat().st_mode & 0o077 == 0 or sys.platform == "win32"
     if change == "input":
         make_video(source, range(75), codec="mpeg4")
     encoded.clear()
     upscale_file(source, result, scale=2, crf=30 if change == "settings" else None)
     assert len(encoded) == 75 and all_names(tmp_path) == ["in.mp4", "out.mp4"]
+
+
+@pytest.mark.usefixtures("short_pieces")
+@pytest.mark.parametrize("harm", ["emptied", "cut", "zeroed"])
+def test_a_damaged_piece_is_made_again(harm, tmp_path, monkeypatch, encoded):
+    source, result = make_video(tmp_path / "in.mp4", range(100)), tmp_path / "out.mp4"
+    unbroken = upscale_file(source, scale=2)
+    break_off(source, result, 3, monkeypatch, scale=2)
+    (piece,) = tmp_path.glob(".*.pieces/1.piece")
+    data = piece.read_bytes()
+    harmed = {"emptied": b"", "cut": data[:-200], "zeroed": data[:200] + bytes(50) + data[250:]}
+    piece.write_bytes(harmed[harm])
+    encoded.clear()
+    upscale_file(source, result, scale=2)
+    assert {int(time) for time in encoded} == {1, 3} and contents(result) == contents(unbroken)
+
+
+@pytest.mark.parametrize("times", [range(0, 50_000, 250), [*range(130), *range(250, 17_750, 250)]])
+def test_a_time_lapse_has_pieces_of_many_frames(times, tmp_path, monkeypatch):
+    source, finish, finished = make_video(tmp_path / "in.mkv", times), Pieces.finish, []
+    monkeypatch.setattr(Pieces, "finish", lambda *given: finished.append(finish(*given)))
+    assert frame_times(upscale_file(source, size="64x48")) == frame_times(source)
+    assert 1 < len(finished) <= 4
 
 
 @pytest.mark.usefixtures("short_pieces")
@@ -158,9 +181,10 @@ sys.exit(main(["upscale", *sys.argv[2:], "--scale", "2"]))
 """
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_finished_pieces_outlast_any_signal(number, long_film, tmp_path, encoded):
-    source, expected = long_film
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_finished_pieces_outlast_any_signal(name, long_film, tmp_path, encoded):
+    (source, expected), number = long_film, signal.Signals[name]
     finished = run_python(SIGNAL_AFTER_A_PIECE, number.value, source, "-o", tmp_path / "out.mp4")
     assert finished.returncode in (128 + number, -number) and not (tmp_path / "out.mp4").exists()
     upscale_file(source, tmp_path / "out.mp4", scale=2)

@@ -25,7 +25,8 @@ from video_support import (
     video_stream,
 )
 
-from armcuda import Upscaler, upscale_file
+from armcuda import upscale_file
+from armcuda.files.enlarging import Enlarger
 
 SUBTITLES = "1\n00:00:00,500 --> 00:00:01,000\nhello\n\n2\n00:00:03,500 --> 00:00:04,500\n雪\n"
 CHAPTERS = ";FFMETADATA1\ntitle=Фильм\n" + "".join(
@@ -44,8 +45,8 @@ CODECS = {
 def film(tmp_path_factory):
     """Six seconds with two sound tracks, subtitles and chapters, in the container asked for."""
     folder = tmp_path_factory.mktemp("films")
-    (folder / "words.srt").write_text(SUBTITLES)
-    (folder / "chapters.txt").write_text(CHAPTERS)
+    (folder / "words.srt").write_text(SUBTITLES, "utf-8")
+    (folder / "chapters.txt").write_text(CHAPTERS, "utf-8")
 
     def make(container):
         path = folder / f"film.{container}"
@@ -179,7 +180,7 @@ def test_what_does_not_fit_is_refused_before_any_work(
     coding, options, message, tmp_path, capsys, monkeypatch
 ):
     source = ffmpeg(tmp_path / "in.mkv", *PATTERN, *TONE, *coding.split())
-    monkeypatch.setattr(Upscaler, "run", lambda *_: pytest.fail("it began to upscale"))
+    monkeypatch.setattr(Enlarger, "start", lambda *_: pytest.fail("it began to upscale"))
     assert command(source, *options.split()) == 1
     out, error = capsys.readouterr()
     assert message in error and error.count("\n") == 1 and not out

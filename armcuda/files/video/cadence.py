@@ -1,7 +1,8 @@
 """Tells from the pictures how a video's fields belong together, as its flags often lie.
 
 FFmpeg's `idet` finds the stretches that may be interlaced, and the order of their fields. It also
-takes sharp progressive pictures in motion for interlaced, so a second measure confirms it.
+takes sharp progressive pictures in motion for interlaced, so the fields' differences in time and
+the shape of the combing must confirm it.
 """
 
 from __future__ import annotations
@@ -21,9 +22,9 @@ import numpy as np
 from armcuda import progress
 from armcuda.ffmpeg import Container, Frame
 from armcuda.ffmpeg.filtering import Filters, hidden_facts
+from armcuda.files.video.combing import Combing, sampled_luma
 from armcuda.files.video.decoding import FrameClock
 from armcuda.files.video.source import Source
-from armcuda.images.frames.layouts import samples
 
 NTSC_RATE = Fraction(30000, 1001)
 CYCLE = 5  # frames, in which telecine repeats two fields
@@ -65,7 +66,7 @@ class Cadence:
 
 
 class Evidence(NamedTuple):
-    pattern: Pattern | None  # None where nothing moves
+    pattern: Pattern | None  # None where nothing moves but thin lines, which prove nothing
     motion: float
 
 
@@ -82,9 +83,10 @@ def find_cadence(source: Source, first: Frame, asked: str) -> Cadence:
     for stretch in _stretches(source):
         frames += len(stretch)
         soft_frames += _soft_pulldown_frames(stretch)
-        is_suspect = is_suspect or any(frame.interlaced_frame for frame in stretch)
+        is_flagged = source.is_flagged_interlaced or any(each.interlaced_frame for each in stretch)
+        is_suspect = is_suspect or is_flagged
         if is_suspect or asked != "auto":
-            _weigh(stretch, weights, orders)
+            _weigh(stretch, is_flagged, weights, orders)
     flagged = "bff" if hidden_facts(first)["i"] == "B" else "tff"
     other = "tff" if flagged == "bff" else "bff"
     order = other if orders[other] > 2 * orders[flagged] else flagged
@@ -131,6 +133,9 @@ def examine(frames: Sequence[Frame]) -> Evidence:
         pattern = Pattern.SHIFTED  # matching fields does no harm where they are in place
     else:
         pattern = Pattern.WHOLE
+    is_exact = pattern is Pattern.WHOLE or votes[Pattern.PULLDOWN] == 2
+    if not is_exact and Combing.of(frames).is_line_art:
+        return Evidence(None, 0)
     return Evidence(pattern, float(np.median(motions)))
 
 
@@ -189,12 +194,16 @@ def _soft_pulldown_frames(frames: list[Frame]) -> int:
     )
 
 
-def _weigh(stretch: list[Frame], weights: Counter[Pattern], orders: Counter[str]) -> None:
+def _weigh(
+    stretch: list[Frame], is_flagged: bool, weights: Counter[Pattern], orders: Counter[str]
+) -> None:
     detected = Counter(
         frame.metadata["lavfi.idet.single.current_frame"]
         for frame in Filters(stretch[0], "idet").apply(stretch)
     )
     is_combed = detected["tff"] + detected["bff"] > len(stretch) / 8
+    # Deinterlacing destroys progressive film, so only proof overrides that flag.
+    is_combed = is_combed and (is_flagged or Combing.of(stretch).proves_fields)
     for start in range(0, max(len(stretch) - CYCLE, 1), CYCLE):
         pattern, motion = examine(stretch[start : start + CYCLE + 1])
         if pattern is not None:
@@ -218,14 +227,10 @@ def _treatment(weights: Counter[Pattern], rate: Fraction) -> Treatment:
 
 def _fields(frame: Frame) -> tuple[np.ndarray, np.ndarray]:
     """Both fields, blurred down to the same few rows, so that only time sets them apart."""
-    # Converting a frame changes its tags for a moment, while another thread may be enlarging it.
-    is_planar = frame.format.is_planar and not frame.format.is_rgb
-    grey = frame if is_planar else frame.reformat(format="gray", threads=1)
-    depth = grey.format.components[0].bits
-    luma = samples(grey.planes[0], depth)[:, :: max(frame.width // 180, 1), 0]
+    luma = sampled_luma(frame)
     rows = min(16, len(luma) // 2 * 2)
     window = np.sin(np.pi * (np.arange(rows, dtype=np.float32) + 0.5) / rows) ** 2
-    window *= 255 / 219 / 2 ** (depth - 8) / window[::2].sum()  # black to white is 255
+    window *= 255 / 219 / window[::2].sum()  # black to white is 255
     strips = np.lib.stride_tricks.sliding_window_view(luma, rows, axis=0)[:: max(rows // 2, 1)]
     return strips[..., 0::2] @ window[0::2], strips[..., 1::2] @ window[1::2]
 

@@ -114,7 +114,7 @@ class Chooser:
         is_misread = stored.matrix in (BT470BG, SMPTE170M) and guessed_matrix(size) == BT709
         if container == "y4m" and is_misread and self._source.codec != "rawvideo":
             self.notes.append("its matrix is BT.601, which Y4M cannot state: tell the encoder")
-        options = encoder.options(self._settings, stored.sampling, side_data)
+        options = encoder.options(self._settings, stored.sampling, padded, side_data)
         threads = self._settings.threads
         return Encoding(
             container, encoder, options, stored, padded, frames.rate, frames.time_base, threads

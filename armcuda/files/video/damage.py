@@ -21,7 +21,7 @@ _FLV_SIZE = re.compile(rb"(?s)\0\x08filesize\0(.{8})")
 _INDEX_OF_FRAGMENTS = re.compile(rb"(?s)sidx(\0.{19}|\x01.{27})\0\0(?!\0[\0\x01])")  # of 2 or more
 # These demuxers take a corrupt header for the end of the file. The marks show that more follows.
 _HEADER_MARKS = {"mov": b"mfhd", "yuv4mpegpipe": b"FRAME\n"}
-BROKEN_OFF = "its recording breaks off in the middle of a frame"
+BROKEN_OFF = "its recording breaks off, and is kept up to there"
 
 
 class DamageError(ValueError):
@@ -77,11 +77,13 @@ class ContainerCheck:
         with self._path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
             size, is_padded, mark = len(data), not any(data[-64:]), _HEADER_MARKS.get(kind)
             goes_on = mark is not None and data.find(mark, self._read_bytes + 256) >= 0
-        is_ragged = has_complaints or (kind == "yuv4mpegpipe" and size > self._read_bytes)
-        has_lost_index = kind == "avi" and self._count > self._indexed
-        # A whole file that holds its last frame falls short too, so there must be signs of a cut.
+            page = data.rfind(b"OggS", 0, size - 5) if kind == "ogg" else -1
+            lacks_last_page = page >= 0 and not data[page + 5] & 4
         has_half_packet = self._corrupt_at is not None
-        self.is_cut = is_ragged or has_half_packet or has_lost_index or size < self._declared_bytes
+        is_ragged = has_complaints or (kind == "yuv4mpegpipe" and size > self._read_bytes)
+        # A whole file that holds its last frame falls short too, so there must be a sign of a cut.
+        own_sign = {"avi": self._count > self._indexed, "ivf": is_padded, "rm": is_padded}.get(kind)
+        self.is_cut = bool(is_ragged or has_half_packet or own_sign or size < self._declared_bytes)
         missing = self.declared_end - self._held_end
         listed = video.duration or 0 if kind == "mxf" else min(video.frames, self._indexed)
         if missing > _CLEARLY and (self.is_cut or (kind == "mov" and not video.frames)):
@@ -90,7 +92,11 @@ class ContainerCheck:
             report("end", f"{listed - self._count} of the frames that it declares are missing")
         elif goes_on:
             report("end", f"nothing after a corrupt header near {self._place} can be read")
-        elif has_half_packet or (is_ragged and not is_padded and not self.declared_end):
+        elif (
+            has_half_packet
+            or lacks_last_page
+            or (is_ragged and not is_padded and not self.declared_end)
+        ):
             self._damage.notes["end"] = BROKEN_OFF
 
     @property
@@ -110,7 +116,8 @@ class ContainerCheck:
         is_open_ended = (
             kind == "mov" and b"mvex\0\0\0" in head and not _INDEX_OF_FRAGMENTS.search(head)
         )
-        if is_open_ended or source.is_broadcast or source.is_length_estimated or not source.seconds:
+        is_open_ended = is_open_ended or source.is_broadcast or kind == "yuv4mpegpipe"
+        if is_open_ended or source.is_length_estimated or not source.seconds:
             return 0, 0
         found = _FLV_SIZE.search(head) if kind == "flv" else None
         return source.start + source.seconds, struct.unpack(">d", found[1])[0] if found else 0

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import ExitStack
 from fractions import Fraction
 
 import av
 
-from armcuda.ffmpeg import Container, Frame, Packet
+from armcuda.ffmpeg import Container, Frame, Packet, log
 from armcuda.files.video.damage import BROKEN_OFF, Damage
 from armcuda.files.video.source import Pipe, Source
 from armcuda.files.video.survey import Survey
@@ -27,8 +28,9 @@ class Decoder:
         self._source, self._survey, self._window, self._damage = source, survey, window, damage
         self._demuxer = Demuxer(container, source, window)
         self._codec = source.film.decoder(container.streams[source.index])
+        self._has_checksums = source.codec == "ffv1"
         # Where frames are decoded side by side, PyAV drops good ones with one that fails.
-        self._codec.thread_type = "SLICE" if damage.salvage else "AUTO"
+        self._codec.thread_type = "SLICE" if damage.salvage or self._has_checksums else "AUTO"
         self._clock = FrameClock(source)
         self._first_wanted_packet = 0
         self._key_time: float | None = None
@@ -73,7 +75,12 @@ class Decoder:
 
     def _decoded(self, packet: Packet | None, is_at_end: bool) -> Iterator[Frame]:
         try:
-            frames = self._codec.decode(packet)
+            # Only the log tells of a wrong checksum. Other decoders log errors about whole files.
+            with ExitStack() as stack:
+                messages = stack.enter_context(log.captured()) if self._has_checksums else []
+                frames = self._codec.decode(packet)
+            if complaints := log.errors(messages):
+                self._report(f"near {self._clock}: {complaints[0]}", is_at_end)
         except av.FFmpegError as error:
             if isinstance(error, MemoryError):
                 raise

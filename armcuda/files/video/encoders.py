@@ -78,7 +78,7 @@ class Encoder:
         return str(min(in_memory, key=distance).name) if in_memory else "yuv420p"
 
     def options(
-        self, settings: Settings, stored: Sampling, side_data: dict[str, bytes]
+        self, settings: Settings, stored: Sampling, size: Size, side_data: dict[str, bytes]
     ) -> dict[str, str]:
         name = self.library_name
         chosen = self._quality_options(settings) | self._preset_options(settings.preset)
@@ -94,6 +94,8 @@ class Encoder:
             parameters += ["cpu-independent=1"]  # with AVX-512, two runs would otherwise differ
         if name == "libx265":
             parameters += ["log-level=none", "info=0"]
+            if size.width < 64:  # its lookahead would write beyond its buffers
+                parameters += ["rc-lookahead=0", "bframes=0", "scenecut=0", "cutree=0"]
             parameters += [f"pools={settings.threads}"] if settings.threads else []
         if parameters:
             chosen[f"{name.removeprefix('lib').removesuffix('rgb')}-params"] = ":".join(parameters)

@@ -15,6 +15,7 @@ from av.video.frame import PictureType
 
 from armcuda import progress
 from armcuda.ffmpeg import Container, Frame, Stream, log
+from armcuda.ffmpeg.compat import open_container
 from armcuda.ffmpeg.filtering import Filters
 from armcuda.files.video.encoders import Encoder
 from armcuda.files.video.pixels import FrameFormat, conversion, padded
@@ -58,6 +59,11 @@ class Encoding:
                     f"{self.encoder.name} cannot write it as {self.container.upper()}: "
                     f"{log.cause(error, messages)}"
                 ) from error
+
+    @property
+    def muxer_options(self) -> dict[str, str]:
+        """Matroska has no official name for raw frames of more than 8 bits, but players read it."""
+        return {"strict": "unofficial"} if self.encoder.standard == "rawvideo" else {}
 
     def add_stream(self, output: Container) -> Stream:
         # The encoder counts frames, and `encode` restores their times: many encoders refuse or
@@ -107,7 +113,8 @@ class Encoding:
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         """The encoder as the result's container sets it up."""
-        trial = av.open(io.BytesIO(), "w", MUXERS.get(self.container, "rawvideo"))
+        muxer = MUXERS.get(self.container, "rawvideo")
+        trial = open_container(io.BytesIO(), "w", muxer, container_options=self.muxer_options)
         try:
             codec = self.add_stream(trial).codec_context
             trial.start_encoding()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 from itertools import chain, groupby, islice
 
 import av
@@ -20,15 +21,11 @@ from armcuda.files.video.decoding import Decoder
 from armcuda.files.video.fields import FieldHandler
 from armcuda.files.video.pixels import FrameFormat, conversion
 from armcuda.files.video.source import Source
-from armcuda.files.video.survey import Survey
+from armcuda.files.video.survey import Survey, survey
 from armcuda.files.video.timeline import Window
 from armcuda.images.size import Size
-from armcuda.models.defaults import Content
-from armcuda.pipeline import Pipeline
-from armcuda.upscaler import Upscaler
 
 _LONG_FRAME = 0.25  # seconds; such a frame is cut off at a preview's end
-_MOST_SAMPLED_FRAMES = 25  # that are decoded for one sample
 
 
 class Frames:
@@ -38,27 +35,37 @@ class Frames:
         self,
         source: Source,
         first: Frame,
-        survey: Survey,
+        found: Survey,
         window: Window,
         damage: Damage,
         fields: str,
         graph: str | None = None,
         threads: int | None = None,
     ) -> None:
-        self._source, self._survey, self._window = source, survey, window
+        self._source, self._survey, self._window = source, found, window
         self._damage, self._threads = damage, threads
         self._first_size = first.width, first.height
-        self._unfiltered = cropped_format(source, first, source.aspect)
+        self.unfiltered = cropped_format(source, first, source.aspect)
         first_time = (first.best_effort_timestamp or 0) * source.time_base
         self.cadence = find_cadence(source, first, fields)
         self._fields = FieldHandler(self.cadence, source.rate, first_time)
-        self.format, self.rate = self._unfiltered, self._fields.rate
+        self.format, self.rate = self.unfiltered, self._fields.rate
         self.time_base = self._fields.time_base or source.time_base
         self.start = Fraction(0) if window.is_part else first_time - window.origin
         self._decoder: Decoder | None = None
         self._graphs: list[str] = []
         if graph:
             self._take_filter(graph)
+
+    @cached_property
+    def seconds(self) -> float:
+        """Of the whole film."""
+        source = self._source
+        if source.seconds and not source.is_length_estimated:
+            return source.seconds
+        is_known = self._survey.seconds and not self._window.is_part
+        found = self._survey if is_known else survey(source, Window(), Damage(source, salvage=True))
+        return float(found.seconds)
 
     @property
     def mean_step(self) -> float:
@@ -98,9 +105,10 @@ class Frames:
         raise ValueError(f"it has no frame at {float(seconds):.1f} s")
 
     def samples(self, count: int) -> list[Frame]:
-        """From all over the film, and the same in every run."""
-        step = Fraction(self._source.seconds or count) / count
-        return [self.at(step * (2 * n + 1) / 2, _MOST_SAMPLED_FRAMES) for n in range(count)]
+        """From all over the film, before any filter, and the same for any part of it."""
+        step = Fraction(self.seconds) / count
+        # Each goes further past its key frame, as a short film may have only one.
+        return [self.at(step * (2 * n + 1) / 2, most_frames=1 + n) for n in range(count)]
 
     @contextmanager
     def _read_unfiltered(self, window: Window) -> Iterator[Iterator[Frame]]:
@@ -120,7 +128,7 @@ class Frames:
             yield from Filters(first, *graphs).apply(frames) if graphs else frames
 
     def _graphs_to_conform(self, frame: Frame, old: FrameFormat, damage: Damage) -> list[str]:
-        new, graphs = self._unfiltered, []
+        new, graphs = self.unfiltered, []
         left, _, top, _ = self._source.crop
         if old.size != (frame.width, frame.height):
             graphs.append(f"crop={old.size[0]}:{old.size[1]}:{left}:{top}:exact=1")
@@ -138,7 +146,7 @@ class Frames:
 
     def _take_filter(self, graph: str) -> None:
         """Runs the user's graph up to its first frame, to learn what it makes."""
-        old = self._unfiltered
+        old = self.unfiltered
         graphs = [f"setfield=prog,setsar={old.aspect}:max=100000", graph]
         # A pipe keeps in memory what is read here, so it is not read as far as a preview's start.
         window = Window() if self._source.is_piped else self._window
@@ -180,11 +188,6 @@ def cropped_format(source: Source, frame: Frame, aspect: Fraction) -> FrameForma
         Size(frame.width - left - right, frame.height - top - bottom),
     )
     return replace(whole, size=size) if min(size) > 0 else whole
-
-
-def pipeline_for(source: Source, frames: FrameFormat, upscaler: Upscaler) -> Pipeline:
-    content = Content.LOSSY_MOTION if frames.sampling.chroma == "rgb" else Content.YUV_VIDEO
-    return upscaler.pipeline(frames.size, content, frames.aspect, 2, source.on_its_side)
 
 
 def _rising(frames: Iterator[Frame]) -> Iterator[Frame]:

@@ -71,7 +71,7 @@ class Film:
             container = compat.open_container(name, "r", options=limit, container_options=options)
         with container:
             # PyAV has FFmpeg guess missing timestamps, which goes wrong with H.264 in AVI.
-            container.flags &= ~Flags.gen_pts.value  # type: ignore[operator]
+            container.flags &= ~Flags.gen_pts.value
             yield container
 
     def decoder(self, stream: Stream) -> Any:

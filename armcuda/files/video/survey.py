@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -25,7 +26,7 @@ class Survey:
     # where frames lack timestamps, as only decoding from the start can then tell their times.
     key_frames: list[tuple[int, int]] = field(default_factory=list)
     starts_at_key_frame: bool = False
-    last_packet: int | None = None  # its place, if the file declares no length
+    last_packet: int | None = None  # its place, if the file may break off within it
     held: tuple[int, int] | None = None  # the last frame's time and its end, if that is later
 
 
@@ -50,6 +51,7 @@ def survey(source: Source, window: Window, damage: Damage) -> Survey:
             if packet.is_keyframe and not packet.is_discard:
                 key_frames.append((len(times), time))
             times.append(time)
+            last_dts = math.inf if packet.dts is None else packet.dts * source.time_base
             is_timed, midway = is_timed and packet.pts is not None, len(messages)
         name = container.format.name
         is_whole = demuxer.from_the_start and demuxer.to_the_end
@@ -66,6 +68,7 @@ def survey(source: Source, window: Window, damage: Damage) -> Survey:
         # The demuxer has skipped to the next packet that it could read. Was anything lost?
         gaps = np.diff(seconds, prepend=0 if demuxer.from_the_start else seconds[0])
         gaps[0] *= gaps[0] > 0.25
+        gaps[seconds > last_dts] = 0  # a cut leaves gaps among the frames that are reordered
         if gaps.max() > 1.6 * usual:
             before = seconds[gaps.argmax()] - source.start
             damage.report("gap", f"{gaps.max():.2g} s before {max(before, 0):.1f} s are unreadable")
@@ -81,7 +84,7 @@ def survey(source: Source, window: Window, damage: Damage) -> Survey:
         steps.mean() if usual else 0,
         key_frames if is_timed and steps.all() else [],
         starts_at_key_frame,
-        len(times) - 1 if demuxer.to_the_end and not check.declared_end else None,
+        len(times) - 1 if demuxer.to_the_end and (check.is_cut or not check.declared_end) else None,
         (max(times), end) if is_held else None,
     )
 

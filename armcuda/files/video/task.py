@@ -17,10 +17,11 @@ from armcuda.files.video import stripping, tags, y4m
 from armcuda.files.video.choosing import Chooser
 from armcuda.files.video.damage import Damage, DamageError
 from armcuda.files.video.encoding import EncodedFrame
-from armcuda.files.video.frames import Frames, cropped_format, pipeline_for
+from armcuda.files.video.frames import Frames, cropped_format
 from armcuda.files.video.making import Maker
 from armcuda.files.video.pieces import Pieces
 from armcuda.files.video.source import Film, Pipe, described, is_cover
+from armcuda.files.video.stills import judged_content, pipeline_for
 from armcuda.files.video.survey import Survey, survey
 from armcuda.files.video.timeline import Window
 from armcuda.files.video.tracks import MUXERS, PLAIN_MOV_TEXT, Track, tracks_of
@@ -64,6 +65,10 @@ class VideoTask:
             self.remark: str = frames.cadence.treatment.value
             self.notes = [] if settings.strip else tags.left_behind(container, source)
             self.pipeline = pipeline_for(source, frames.format, settings.upscaler)
+            is_live = source.is_piped or settings.deadline_ms is not None
+            if settings.upscaler.chooses_model and self.pipeline.runners and not is_live:
+                content = judged_content(frames)
+                self.pipeline = pipeline_for(source, frames.format, settings.upscaler, content)
             copied = self._kept(tracks_of(container, source), wanted, streamed)
             chooser = Chooser(source, frames, self.pipeline.sizing.result, settings, streamed)
             self._encoding = chooser.choose(wanted, copied)
@@ -88,8 +93,8 @@ class VideoTask:
         maker = self._maker(enlarger)
         if self._settings.map:
             maker.enlarge_first_frame()
-        # Pieces can be joined only if their encoders wrote the same header.
-        identity = f"{key} {self._stamp} {self._encoding.header.hex()}"
+        # Pieces can be joined only if their encoders wrote the same header, after the same model.
+        identity = f"{key} {self._stamp} {self._encoding.header.hex()} {self.pipeline.describe()}"
         self._pieces = pieces = Pieces(target, identity)
         try:
             with naming_a_full_disk(target):

@@ -195,10 +195,10 @@ class TrackCopier:
             packet.pts = packet.dts = round(start / unit)
             packet.duration = max(round((end - start) / unit), 0)
             return end > start
-        if self._source.type == "video" and (end := self._end(unit)) is not None:
-            if (packet.dts or 0) * unit > end:
+        if self._source.type == "video" and (last := self._end(unit)) is not None:
+            if (packet.dts or 0) * unit > last:
                 return False
-            packet.duration = min(packet.duration or 0, math.ceil(max(end - time, 0.001) / unit))
+            packet.duration = min(packet.duration or 0, math.ceil(max(last - time, 0.001) / unit))
         packet.pts -= window.shift(unit)
         packet.dts = packet.pts if packet.dts is None else packet.dts - window.shift(unit)
         return not window.is_before(time) and not window.is_after(time)

@@ -60,7 +60,7 @@ class Writer:
 
     def _options(self, original: Container) -> dict[str, str]:
         # By default a muxer moves every track so that the sound's lead-in starts at zero.
-        options = {"avoid_negative_ts": "disabled"}
+        options = {"avoid_negative_ts": "disabled"} | self.encoding.muxer_options
         if self.strip:
             options["fflags"] = "+bitexact"  # which leaves out FFmpeg's version
         if self.encoding.container in ("mp4", "mov"):
