@@ -77,7 +77,7 @@ class Tables:
 
     @property
     def bins(self) -> tuple[int, int, int]:
-        """The twin of `Bins` in `csrc/core/edge_score.h`: low, high and count."""
+        """Low, high and count, as `Bins` in `csrc/core/edge_score.h` has them."""
         low = round(self.low * SCORE_UNIT)
         count = self.quality[self.default_rule].shape[1]
         return low, max(round(self.high * SCORE_UNIT), low + 1), count

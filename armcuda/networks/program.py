@@ -1,4 +1,4 @@
-"""What the native engines run: the twins of `csrc/core/program.h`, which explains the fields."""
+"""What the native engines run. `csrc/core/program.h` has the same types, and explains them."""
 
 from __future__ import annotations
 

@@ -4,6 +4,7 @@ import pytest
 from support import ROOT
 
 from armcuda.engines.guests import tiler
+from armcuda.models.guests.ncnn_network import NcnnNetwork
 
 sys.path += [str(ROOT / "benchmarks"), str(ROOT / "python_tests" / "importing")]
 
@@ -11,3 +12,10 @@ sys.path += [str(ROOT / "benchmarks"), str(ROOT / "python_tests" / "importing")]
 @pytest.fixture
 def small_tiles(monkeypatch):
     monkeypatch.setattr(tiler, "LARGEST_SIDE", 96)
+
+
+@pytest.fixture
+def vulkan():
+    if not NcnnNetwork.gpus():
+        pytest.skip("needs a Vulkan driver, such as Debian's mesa-vulkan-drivers")
+    return "vulkan"

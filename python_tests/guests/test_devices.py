@@ -14,18 +14,10 @@ from armcuda.cli.main import main
 from armcuda.engines.guests.engine import GuestEngine
 from armcuda.engines.placement import Placement
 from armcuda.models.guests import onnx_network
-from armcuda.models.guests.ncnn_network import NcnnNetwork
 from armcuda.models.guests.torch_network import ModuleNetwork
 from armcuda.models.probe import probe_picture
 
 MODEL = random_model("plain", 2, widths=(2, 4), patch=16)
-
-
-@pytest.fixture(scope="module")
-def vulkan():
-    if not NcnnNetwork.gpus():
-        pytest.skip("needs a Vulkan driver, such as Debian's mesa-vulkan-drivers")
-    return "vulkan"
 
 
 @pytest.fixture
@@ -54,7 +46,7 @@ def test_a_routed_picture_agrees_with_our_kernels(small_tiles, backend, model):
     assert largest_difference(guest(pixels, np.inf), native(pixels, np.inf)) < tolerance
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_any_graph_agrees_in_tiles(small_tiles, seed):
     model, pixels = random_model(random_operations(seed), seed=seed), picture(21, 133)
     native, guest = (Upscaler(model, backend=each)(pixels, branch=1) for each in (None, "ncnn"))

@@ -1,6 +1,8 @@
 """ONNX and ncnn files that our kernels cannot run."""
 
+import multiprocessing
 import pickle
+import sys
 
 import numpy as np
 import onnx
@@ -78,6 +80,23 @@ def test_ncnn_agrees_with_ncnn_on_the_whole_picture(ncnn_file, small_tiles, monk
     with progress.observed(shares.append):
         upscaler(PIXELS[:9, :9])
     assert len({*shares}) >= 3
+
+
+def test_an_ncnn_guest_on_vulkan(ncnn_file, vulkan):
+    model = open_model(ncnn_file)
+    assert psnr(Upscaler(model, device=vulkan)(PIXELS), Upscaler(model)(PIXELS), 1) > 60
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its workers")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_starts_its_own_session(onnx_file):
+    upscaler, context = Upscaler(onnx_file, threads=2), multiprocessing.get_context("fork")
+    expected = upscaler(PIXELS)
+    worker = context.Process(target=lambda: sys.exit(int((upscaler(PIXELS) != expected).any())))
+    worker.daemon = True
+    worker.start()
+    worker.join(120)
+    assert worker.exitcode == 0
 
 
 def test_an_onnx_run_can_be_stopped(onnx_file, monkeypatch):

@@ -82,7 +82,7 @@ def test_only_the_surroundings_of_routed_patches_are_computed():
 
 
 @pytest.mark.parametrize("shape", [(1080, 1920), (1414, 1414), (1200, 1600)])
-@pytest.mark.parametrize(("largest_tensor", "border"), [(256, 0), (1640, 19), (2e3, 0), (6e3, 0)])
+@pytest.mark.parametrize(("largest_tensor", "border"), [(256, 0), (1366, 19), (2e3, 0), (6e3, 0)])
 def test_at_most_a_third_of_the_work_is_overlap(shape, largest_tensor, border):
     guest = replace(spied()[0].guest, work=Work(1, largest_tensor), border=border)
     axes = [Axis.of(guest, side, usual_side(guest)) for side in shape]
