@@ -70,7 +70,7 @@ class Channels:
 def _no_data_marks(samples: Samples, declared: float | None) -> Mask | None:
     """Where samples are missing. Enlarged as values, the marks would smear or swamp the rest."""
     marks = None if declared is None else samples == declared
-    if samples.dtype in (np.uint8, np.uint16):
+    if samples.dtype in (np.uint8, np.uint16) or 0 <= samples.min() <= samples.max() <= 1:
         return marks
     unreal = ~(np.abs(samples, dtype=np.float64) < _HUGE)  # NaN too
     marks = unreal if marks is None else marks | unreal

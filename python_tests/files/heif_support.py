@@ -18,8 +18,8 @@ def coded_picture(pixels, codec, bits=8, transfer=13, grey=False):
     pixel_format = pixel_format.replace("yuv420p", "gray") if grey else pixel_format
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream(codec, 1, {"crf": "10", "x265-params": "log-level=none"})
-        stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, pixel_format
         coder = stream.codec_context
+        coder.width, coder.height, coder.pix_fmt = frame.width, frame.height, pixel_format
         coder.color_primaries, coder.color_trc = 1 if transfer == 13 else 9, transfer
         coder.colorspace, coder.color_range = 6, 1
         container.mux(

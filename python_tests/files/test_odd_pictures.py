@@ -1,6 +1,7 @@
 """Pictures that every viewer shows are read rightly, and damaged ones can be salvaged."""
 
 import io
+import os
 import re
 import struct
 
@@ -19,12 +20,18 @@ from armcuda.files.pictures.still import read_still
 AS_IT_IS = {"model": "nearest", "scale": 1}
 
 
+def with_zstd(value):
+    return pytest.param(value, marks=pytest.mark.skipif(os.name == "nt", reason="Pillow lacks it"))
+
+
 def cut(path, share):
     path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
     return path
 
 
-@pytest.mark.parametrize("name", ["grey-limited.avif", "alpha-turn.avif", "no-eoi.jpg", "zstd.tif"])
+@pytest.mark.parametrize(
+    "name", ["grey-limited.avif", "alpha-turn.avif", "no-eoi.jpg", with_zstd("zstd.tif")]
+)
 def test_a_reported_file_looks_as_in_a_viewer(name, tmp_path):
     source = shared("faults-0.2", name)
     viewed = Image.open(io.BytesIO(source.read_bytes() + b"\xff\xd9" * name.endswith("jpg")))
@@ -61,7 +68,7 @@ def test_an_avif_s_alpha_turns_with_its_colour_even_without_its_own_box(orientat
 @pytest.mark.parametrize(
     ("mode", "predictor"), [("RGB", 2), ("RGBA", 1), ("P", 1), ("1", 1), ("I;16", 2), ("F", 3)]
 )
-@pytest.mark.parametrize("compression", ["zstd", "lzma", "tiff_adobe_deflate"])
+@pytest.mark.parametrize("compression", [with_zstd("zstd"), "lzma", "tiff_adobe_deflate"])
 def test_a_tiff_is_read_in_any_usual_compression(compression, mode, predictor, tmp_path):
     image = (
         Image.fromarray(smooth_picture(channels=4))
@@ -83,6 +90,23 @@ def test_16_bit_colour_in_lzma_tiles_keeps_its_depth(planes, tmp_path):
     options = {"tile": (16, 32), "predictor": True, "byteorder": ">", "planarconfig": planes}
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", compression="lzma", **options)
     assert np.array_equal(read_still(tmp_path / "a.tif").pixels, pixels)
+
+
+def test_a_palette_of_4_bits_in_lzma_is_looked_up(tmp_path):
+    indices = np.arange(16, dtype=np.uint8)
+    palette = np.random.default_rng(0).integers(0, 256, (3, 256)).astype(np.uint16)
+    packed = (indices[::2] << 4 | indices[1::2]).reshape(2, 4)
+    tifffile.imwrite(
+        tmp_path / "a.tif", packed, colormap=palette * 257, compression="lzma", metadata=None
+    )
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        for name, value in {
+            "BitsPerSample": 4,
+            "ImageWidth": 8,
+            "ColorMap": (palette[:, :16] * 257).ravel().tolist(),
+        }.items():
+            file.pages[0].tags[name].overwrite(value)
+    assert np.array_equal(read_still(tmp_path / "a.tif").pixels, palette.T[:16].reshape(2, 8, 3))
 
 
 def test_an_unknown_compression_is_named_and_not_called_damage(tmp_path):

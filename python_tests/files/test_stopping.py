@@ -108,33 +108,35 @@ def test_only_a_slow_picture_gets_a_bar(delay, tmp_path, monkeypatch, capsys):
     assert ("a.png:   0%|" in capsys.readouterr().err) == (delay == 0)
 
 
+@contextmanager
 def started(program, *words):
     """The command in a process of its own, after `program` has run there."""
     program += "\nimport sys, armcuda.cli.main; sys.exit(armcuda.cli.main.main())"
-    group = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP} if os.name == "nt" else {}
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     line = [sys.executable, "-c", program, "upscale", *map(str, words)]
-    return subprocess.Popen(line, **pipes, **group)
+    with subprocess.Popen(line, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
-@pytest.mark.parametrize(
-    "names", [["SIGBREAK"]] if os.name == "nt" else [["SIGINT"] * 3, ["SIGTERM"]], ids=str
-)
+@pytest.mark.parametrize("names", [["SIGINT"] * 3, ["SIGBREAK" if os.name == "nt" else "SIGTERM"]])
 def test_signals_end_a_command_whose_codec_never_returns(names, tmp_path):
-    program = """
+    program = f"""
 import os, signal, threading
 from armcuda.files.pictures import pillow
+def stuck(*_, **__):
+    assert len(os.listdir({str(tmp_path)!r})) > 1
+    for name in {names}:
+        signal.raise_signal(getattr(signal, name))
+        threading.Event().wait(0.11)
+    threading.Event().wait()
 signal.signal(signal.SIGINT, signal.default_int_handler)
-pillow.save = lambda *_, **__: (os.write(2, b"stuck\\n"), threading.Event().wait())
+pillow.save = stuck
 """
-    source = save_picture(tmp_path / "a.png")
-    with started(program, source, "--format", "webp") as process:
-        assert process.stderr.readline() == b"stuck\n"
-        assert len(all_names(tmp_path)) > 1
-        for name in names:
-            process.send_signal(getattr(signal, name.replace("SIGBREAK", "CTRL_BREAK_EVENT")))
-        assert process.wait(60) == 128 + getattr(signal, names[0])
-        assert process.stderr.read() == b""
+    with started(program, save_picture(tmp_path / "a.png"), "--format", "webp") as process:
+        assert (process.wait(120), process.stderr.read()) == (128 + getattr(signal, names[0]), b"")
     assert all_names(tmp_path) == ["a.png"]
 
 

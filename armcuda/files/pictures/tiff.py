@@ -33,7 +33,7 @@ DESCRIPTIVE |= {33432, exif.CAMERA, exif.GPS, *range(40091, 40096)}
 _LEFT_BEHIND = {34735: "its georeferencing is", 37724: "its Photoshop layers are"}
 _JPEG = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY)
 _LOSSY = (*_JPEG, COMPRESSION.WEBP)
-_ONLY_IN_PILLOW = (COMPRESSION.LZMA, COMPRESSION.ZSTD, COMPRESSION.OJPEG)
+_ONLY_IN_PILLOW = (*tiff_segments.NEWER, COMPRESSION.OJPEG)
 # None, the three of fax, LZW, JPEG, Deflate, PackBits, ThunderScan, NeXT, PixarLog and WebP.
 _IN_VIPS = (1, 2, 3, 4, 32771, 5, 7, 8, 32946, 32773, 32809, 32766, 32909, 50001)
 _GEOGRAPHIC = (33550, 33922, 34264, 34735, NO_DATA)
@@ -166,6 +166,8 @@ def _is_plain(page: Any) -> bool:
 def _decoder_for(page: Any, header: Page, is_document: bool) -> str:
     if _is_plain(page) and page.compression in tiff_segments.COMPRESSIONS:
         return "tifffile"
+    if page.photometric != PHOTOMETRIC.YCBCR and page.compression in tiff_segments.NEWER:
+        return "tifffile"
     if _is_simple(header) and (is_document or page.compression in _ONLY_IN_PILLOW):
         return "pillow"
     kind, channels = page.dtype.str[1:], page.samplesperpixel
@@ -183,6 +185,10 @@ def _decoder_for(page: Any, header: Page, is_document: bool) -> str:
 
 def _decoded(page: Any, header: Page) -> Raster:
     raster = tiff_segments.decode(page, header.no_data or 0)
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        spare = 8 * raster.itemsize - page.bitspersample  # the indices were widened too
+        colours = page.colormap[: header.colours].T[raster[:, :, 0] >> spare] >> 16 - header.bits
+        raster = np.dstack([colours.astype(raster.dtype), raster[:, :, 1:]])
     raster = raster.astype(np.float32) if raster.dtype == np.float16 else raster
     if page.photometric == PHOTOMETRIC.MINISWHITE and not header.white_is_zero:
         raster[:, :, 0] = ~raster[:, :, 0]

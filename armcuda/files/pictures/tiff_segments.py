@@ -28,22 +28,24 @@ _DECOMPRESSORS: dict[int, Any] = {
     COMPRESSION.LZMA: lzma.LZMADecompressor,
     COMPRESSION.ZSTD: zstd.ZstdDecompressor,
 }
+NEWER = (COMPRESSION.LZMA, COMPRESSION.ZSTD)
 COMPRESSIONS = (COMPRESSION.NONE, *_DECOMPRESSORS)
 PACKED_BITS = (3, 5, 6, 7, *range(9, 16))
 
 
 def decode(page: Any, absent: float) -> Raster:
-    """`(H, W, C)`, with packed samples widened to 16 bits. `absent` fills unwritten segments."""
+    """`(H, W, C)`, with packed samples widened to 8 or 16 bits. `absent` fills unwritten segments."""
     planes, _, height, width, channels = page.shaped
     is_packed = page.bitspersample in PACKED_BITS
-    is_newer = page.compression in (COMPRESSION.LZMA, COMPRESSION.ZSTD) or page.predictor > 2
+    is_newer = page.compression in NEWER or page.predictor > 2
     if not is_packed and not (is_newer and page.compression in COMPRESSIONS):
         page.nodata = absent
         whole: Raster = page.asarray(squeeze=False)[:, 0]
         return np.moveaxis(whole, 0, 2).reshape(height, width, -1)
     rows, columns = page.tile or (page.rowsperstrip, width)
     row_bytes = -(-columns * channels * page.bitspersample // 8)
-    raster = np.empty((height, width, planes, channels), np.uint16 if is_packed else page.dtype)
+    dtype = np.uint16 if is_packed else np.uint8 if page.bitspersample < 8 else page.dtype
+    raster = np.empty((height, width, planes, channels), dtype)
     corners = product(range(planes), range(0, height, rows), range(0, width, columns))
     stored = page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts, sort=False)
     for (plane, top, left), (data, _) in zip(corners, stored, strict=False):
@@ -70,10 +72,11 @@ def _decompressed(compression: int, data: bytes, size: int) -> bytes:
 
 def _samples(page: Any, lines: Raster, columns: int, channels: int) -> Raster:
     bits, shape, size = page.bitspersample, (len(lines), columns, channels), page.dtype.itemsize
-    if bits in PACKED_BITS and page.predictor == PREDICTOR.NONE:
+    if (bits < 8 or bits in PACKED_BITS) and page.predictor == PREDICTOR.NONE:
         digits = np.unpackbits(lines, axis=1)[:, : columns * channels * bits].reshape(*shape, bits)
         samples = digits @ 2 ** np.arange(bits, dtype=np.uint32)[::-1]
-        return np.asarray((samples * 65535 + 2 ** (bits - 1)) // (2**bits - 1))
+        full = 65535 if bits in PACKED_BITS else 255
+        return np.asarray((samples * full + 2 ** (bits - 1)) // (2**bits - 1))
     if bits != 8 * size or page.predictor > PREDICTOR.FLOATINGPOINT:
         raise NotRead(f"its predictor is not read for {bits}-bit samples: save it without one")
     if page.predictor == PREDICTOR.FLOATINGPOINT:  # differences of bytes, the highest ones first
