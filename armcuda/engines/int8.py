@@ -24,7 +24,7 @@ from armcuda.native import finish
 Branches = NDArray[np.uint8]
 
 # The widest colour network that is faster in int8. Beyond it, Winograd's fewer products win.
-WIDEST = {"avx512-vnni": 48, "avx512": 16, "avx-vnni": 32, "avx2": 32, "neon-dot": 32}
+WIDEST = {"avx512-vnni": 24, "avx512": 8, "avx-vnni": 16, "avx2": 8, "neon-dot": 24}
 
 
 class Int8Executor(NamedTuple):

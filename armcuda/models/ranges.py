@@ -29,7 +29,7 @@ class Ranges:
     def __post_init__(self) -> None:
         contrasts, sums, needed = self.contrasts, self.sums, self.needed
         if not (
-            (contrasts.dtype, needed.dtype, contrasts.ndim, needed.ndim) == ("u1", "u1", 1, 1)
+            all((each.dtype.name, each.ndim) == ("uint8", 1) for each in (contrasts, needed))
             and sums.ndim == 5
             and sums.shape[:2] == (len(needed), len(contrasts))
             and sums.shape[3] == 2

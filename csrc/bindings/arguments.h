@@ -132,7 +132,7 @@ inline Instruction to_instruction(const py::handle& object) {
 // One `program.Program` for each branch from 1 up.
 inline std::vector<Program> to_programs(const py::sequence& objects) {
   std::vector<Program> programs;
-  for (const py::handle object : objects) {
+  for (py::handle object : objects) {
     const auto mean = object.attr("mean").cast<std::array<float, 3>>();
     Program& program = programs.emplace_back(
         Program{object.attr("scale").cast<int>(),
@@ -142,7 +142,7 @@ inline std::vector<Program> to_programs(const py::sequence& objects) {
                 to_enum(object.attr("skip"), Interpolation::kNearest, "unknown interpolation"),
                 object.attr("skip_weight").cast<float>(),
                 {}});
-    for (const py::handle instruction : object.attr("instructions")) {
+    for (py::handle instruction : object.attr("instructions")) {
       program.instructions.push_back(to_instruction(instruction));
     }
   }

@@ -15,7 +15,7 @@ inline cpu::int8::IntegerNetwork to_integer_network(const py::handle& objects, i
                                                     int scale) {
   cpu::int8::IntegerNetwork network;
   int inputs = channels;
-  for (const py::handle object : objects) {
+  for (py::handle object : objects) {
     const auto weights = to_vector<int32_t>(object.attr("weights"));
     const int outputs = int(py::len(object.attr("bias")));
     const auto numbers = [&](const char* name) {
@@ -47,7 +47,7 @@ inline Int8Engine make_int8_engine(const py::sequence& objects, int channels, in
   require(scale >= 1 && scale <= (channels == 1 ? cpu::int8::kLargestPlaneScale : kMaxScale),
           "in int8 the scale is 1 to 4 for a plane, and 1 to 8 for colour");
   std::vector<cpu::int8::IntegerNetwork> networks;
-  for (const py::handle network : objects)
+  for (py::handle network : objects)
     networks.push_back(to_integer_network(network, channels, scale));
   require(!networks.empty(), "an engine needs a network");
   return Int8Engine(networks, scale, kernels);

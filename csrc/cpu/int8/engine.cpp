@@ -20,6 +20,23 @@ int block_width(int patch, bool is_colour) {
   return std::min(kBlockPatches * patch, is_colour ? kMaxRun : kWidestPlaneBlock);
 }
 
+// Overwrites whatever a band has made beyond the image, as far as the next layer reads.
+void set_border(const Band& band, const std::vector<int32_t>& border, int top, int height,
+                int width) {
+  const int left = band.spans[0].begin, right = band.spans[band.span_count - 1].end;
+  for (int y = top; y < top + kBandRows; ++y) {
+    int32_t* row = band.outputs[y - top];
+    for (const int32_t word : border) {
+      if (y == -1 || y == height) std::fill(row + left, row + right, word);
+      if (left == 0) row[-1] = word;
+      if (right >= width) row[width] = word;
+      row += band.quad_stride;
+    }
+  }
+}
+
+}  // namespace
+
 // The latest rows of one value.
 class Ring {
  public:
@@ -37,23 +54,6 @@ class Ring {
   int32_t* words_;
   int row_stride_, origin_, mask_ = 0;
 };
-
-// Overwrites whatever a band has made beyond the image, as far as the next layer reads.
-void set_border(const Band& band, const std::vector<int32_t>& border, int top, int height,
-                int width) {
-  const int left = band.spans[0].begin, right = band.spans[band.span_count - 1].end;
-  for (int y = top; y < top + kBandRows; ++y) {
-    int32_t* row = band.outputs[y - top];
-    for (const int32_t word : border) {
-      if (y == -1 || y == height) std::fill(row + left, row + right, word);
-      if (left == 0) row[-1] = word;
-      if (right >= width) row[width] = word;
-      row += band.quad_stride;
-    }
-  }
-}
-
-}  // namespace
 
 Int8Engine::Int8Engine(const std::vector<IntegerNetwork>& networks, int scale,
                        const Kernels& kernels)
@@ -104,7 +104,13 @@ class Int8Engine::BandRunner {
     writer_.emplace(engine.kernels_, source, target, region, Interpolation::kBicubic, 1, scratch_);
     const int scale = engine.scale_;
     const int stride = round_up((width + kMaxLanes) * scale, kMaxLanes) | kMaxLanes;
-    residual_ = {scratch_.take(kBandRows * scale * 3 * stride), stride, scale, region.left};
+    residual_ = {scratch_.take(kBandRows * scale * 3 * stride),
+                 stride,
+                 scale,
+                 region.left,
+                 nullptr,
+                 target.row_stride,
+                 target.pixel_stride};
   }
 
   // Whether the next band only fills the halo above the first row.
@@ -142,6 +148,7 @@ class Int8Engine::BandRunner {
     const int scale = engine_.scale_, stride = residual_.plane_stride;
     if (depth_) {
       point_at_rows(depth_ - 1, top_ - 1, band_.inputs);
+      residual_.target = target_.at(top_ * scale, 0, 0);
       kernels_.find_residual(layers_.back().view(), band_, residual_);
     }
     for (int row = 0; row < std::min(kBandRows, source_.height - top_) * scale; ++row) {

@@ -70,6 +70,9 @@ struct Residual {
   float* floats;  // [row of the result][channel][x of the result]
   int plane_stride;
   int scale, left;  // the first column, in the image's pixels
+  // Where the band will be written. Fetching that now hides its wait behind the products.
+  const char* target;
+  int64_t row_stride, pixel_stride;
 };
 
 struct Int8Kernels {

@@ -79,14 +79,21 @@ void find_residual_at(const Layer& given_layer, const Band& given_band, const Re
     return residual.floats + (y * 3 + channel) * residual.plane_stride +
            (x - residual.left) * scale;
   };
+  constexpr int kMostScale = kScale ? kScale : kMaxScale;
+  Floats outputs[kTileRows][round_up(3 * kMostScale * kMostScale, kQuad)] = {};
   for (const Span* span = band.spans; span < band.spans + band.span_count; ++span) {
     for (int top = 0; top < kBandRows; top += kTileRows) {
       for (int x = span->begin, end = span->end; x < end; x += kLanes) {
-        constexpr int kMostScale = kScale ? kScale : kMaxScale;
-        Floats outputs[kTileRows][round_up(3 * kMostScale * kMostScale, kQuad)];
         for (int quad = 0; quad < layer.output_quads; ++quad) {
           Tile sums;
           sum_tile<false>(layer, band, quad, top, x, sums);
+          // At x4 in bytes, these are all of the lines that the pixels fill.
+          ARMCUDA_UNROLL for (int row = 0; kScale == kQuad && row < kTileRows; ++row) {
+            __builtin_prefetch(
+                residual.target + ((top + row) * kScale + quad % kScale) * residual.row_stride +
+                    x * kScale * residual.pixel_stride + quad / kScale * sizeof(Floats),
+                1, 2);
+          }
           ARMCUDA_UNROLL for (int row = 0; row < kTileRows; ++row) {
             Floats made[kQuad];
             ARMCUDA_UNROLL for (int output = 0; output < kQuad; ++output) {
