@@ -16,7 +16,8 @@ import tempfile
 import tomllib
 import zipfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -24,6 +25,8 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 OLDEST_GLIBC = "2.28"
 OLDEST_MACOS = PROJECT["tool"]["cibuildwheel"]["macos"]["environment"]["MACOSX_DEPLOYMENT_TARGET"]
+
+CMakeOptions = dict[str, str | Path]
 
 
 def run(*command: str | Path, env: Mapping[str, str] = {}) -> None:
@@ -54,38 +57,30 @@ class Tools:
         return prefix
 
 
-@dataclass(frozen=True)
-class Compiler:
-    cmake: dict[str, str | Path]
-    env: dict[str, str] = field(default_factory=dict)
+def zig(target: str, tools: Tools) -> CMakeOptions:
+    return {
+        "CMAKE_TOOLCHAIN_FILE": ROOT / "csrc/zig.cmake",
+        "CMAKE_CXX_COMPILER_LAUNCHER": "",  # zig has a cache of its own
+        "ARMCUDA_ZIG": tools.packages / "ziglang/zig",
+        "ARMCUDA_ZIG_TARGET": target,
+        "ARMCUDA_CUDA": "OFF",
+    }
 
 
-def zig(target: str) -> Callable[[Tools], Compiler]:
-    return lambda tools: Compiler(
-        {
-            "CMAKE_TOOLCHAIN_FILE": ROOT / "csrc/zig.cmake",
-            "CMAKE_CXX_COMPILER_LAUNCHER": "",  # zig has a cache of its own
-            "ARMCUDA_ZIG": tools.packages / "ziglang/zig",
-            "ARMCUDA_ZIG_TARGET": target,
-            "ARMCUDA_CUDA": "OFF",
-        }
-    )
-
-
-def gcc_and_nvcc(tools: Tools) -> Compiler:
+def gcc_and_nvcc(tools: Tools) -> CMakeOptions:
     """nvcc does not work with zig, so this is conda-forge's GCC, with an old glibc to link to."""
     prefix = tools.conda("linux-64", "gxx_impl_linux-64=14", f"sysroot_linux-64={OLDEST_GLIBC}")
     gcc, cuda = prefix / "bin/x86_64-conda-linux-gnu-g++", tools.packages / "nvidia/cu13"
+    for specs in prefix.glob("lib/gcc/*/*/specs"):
+        specs.unlink()  # it would have the modules search this machine's cache for libraries
     tools.pip(*PROJECT["dependency-groups"]["nvcc"])
-    return Compiler(
-        {
-            "CMAKE_CXX_COMPILER": gcc,
-            "CMAKE_CUDA_HOST_COMPILER": gcc,
-            "CMAKE_CUDA_COMPILER": cuda / "bin/nvcc",
-            "CMAKE_CUDA_FLAGS": f"-L{cuda / 'lib'}",
-            "CMAKE_MODULE_LINKER_FLAGS": "-static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL",
-        }
-    )
+    return {
+        "CMAKE_CXX_COMPILER": gcc,
+        "CMAKE_CUDA_HOST_COMPILER": gcc,
+        "CMAKE_CUDA_COMPILER": cuda / "bin/nvcc",
+        "CMAKE_CUDA_FLAGS": f"-L{cuda / 'lib'}",
+        "CMAKE_MODULE_LINKER_FLAGS": "-static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL",
+    }
 
 
 def auditwheel(tools: Tools, wheel: Path, folder: Path) -> None:
@@ -114,7 +109,7 @@ class Target:
     conda_platform: str
     platform_tag: str
     module_suffix: str
-    compiler: Callable[[Tools], Compiler]
+    compiler: Callable[[Tools], CMakeOptions]
     audit: Callable[[Tools, Path, Path], None]
     engines: tuple[str, ...] = ("_cpu",)
 
@@ -136,7 +131,7 @@ TARGETS = {
         conda_platform="linux-aarch64",
         platform_tag="linux_aarch64",
         module_suffix=".cpython-{}-aarch64-linux-gnu.so",
-        compiler=zig(f"aarch64-linux-gnu.{OLDEST_GLIBC}"),
+        compiler=partial(zig, f"aarch64-linux-gnu.{OLDEST_GLIBC}"),
         audit=auditwheel,
     ),
     "win_amd64": Target(
@@ -145,7 +140,7 @@ TARGETS = {
         conda_platform="win-64",
         platform_tag="win_amd64",
         module_suffix=".cp{}-win_amd64.pyd",
-        compiler=zig("x86_64-windows-gnu"),
+        compiler=partial(zig, "x86_64-windows-gnu"),
         audit=delvewheel,
     ),
     "macosx_arm64": Target(
@@ -154,13 +149,13 @@ TARGETS = {
         conda_platform="osx-arm64",
         platform_tag=f"macosx_{OLDEST_MACOS.replace('.', '_')}_arm64",
         module_suffix=".cpython-{}-darwin.so",
-        compiler=zig(f"aarch64-macos.{OLDEST_MACOS}"),
+        compiler=partial(zig, f"aarch64-macos.{OLDEST_MACOS}"),
         audit=delocate,
     ),
 }
 
 
-def python_files(tools: Tools, target: Target, version: str) -> dict[str, Path]:
+def python_files(tools: Tools, target: Target, version: str) -> CMakeOptions:
     """What CMake would otherwise ask of the target's interpreter, which cannot run here."""
     prefix = tools.conda(target.conda_platform, f"python={version}")
     if target.system == "Windows":
@@ -170,12 +165,12 @@ def python_files(tools: Tools, target: Target, version: str) -> dict[str, Path]:
 
 
 def build(tools: Tools, target: Target, version: str, folder: Path) -> Path:
-    digits, compiler = version.replace(".", ""), target.compiler(tools)
+    digits = version.replace(".", "")
     suffix = target.module_suffix.format(digits)
-    options = {"CMAKE_SYSTEM_NAME": target.system, "CMAKE_SYSTEM_PROCESSOR": target.processor}
-    options |= compiler.cmake | python_files(tools, target, version)
+    options = target.compiler(tools) | python_files(tools, target, version)
+    options |= {"CMAKE_SYSTEM_NAME": target.system, "CMAKE_SYSTEM_PROCESSOR": target.processor}
     cmake_args = shlex.join(f"-D{name}={value}" for name, value in options.items())
-    env = compiler.env | {
+    env = {
         "CMAKE_ARGS": f"{os.environ.get('CMAKE_ARGS', '')} {cmake_args}",
         "SETUPTOOLS_EXT_SUFFIX": suffix,
         "_PYTHON_HOST_PLATFORM": f"cross-{target.conda_platform}",  # names its build folders
