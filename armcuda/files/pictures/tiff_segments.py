@@ -34,7 +34,7 @@ PACKED_BITS = (3, 5, 6, 7, *range(9, 16))
 
 
 def decode(page: Any, absent: float) -> Raster:
-    """`(H, W, C)`, with packed samples widened to 8 or 16 bits. `absent` fills unwritten segments."""
+    """`(H, W, C)`, with odd depths widened to 8 or 16 bits. `absent` fills unwritten segments."""
     planes, _, height, width, channels = page.shaped
     is_packed = page.bitspersample in PACKED_BITS
     is_newer = page.compression in NEWER or page.predictor > 2
@@ -76,7 +76,7 @@ def _samples(page: Any, lines: Raster, columns: int, channels: int) -> Raster:
         digits = np.unpackbits(lines, axis=1)[:, : columns * channels * bits].reshape(*shape, bits)
         samples = digits @ 2 ** np.arange(bits, dtype=np.uint32)[::-1]
         full = 65535 if bits in PACKED_BITS else 255
-        return np.asarray((samples * full + 2 ** (bits - 1)) // (2**bits - 1))
+        return np.asarray((samples * full + 2 ** (bits - 1) - 1) // (2**bits - 1))
     if bits != 8 * size or page.predictor > PREDICTOR.FLOATINGPOINT:
         raise NotRead(f"its predictor is not read for {bits}-bit samples: save it without one")
     if page.predictor == PREDICTOR.FLOATINGPOINT:  # differences of bytes, the highest ones first
