@@ -10,6 +10,7 @@ import armcuda
 from armcuda import Upscaler
 from armcuda.data.codecs import compress_jpeg, compress_video
 from armcuda.data.folders import PictureFolder
+from armcuda.data.graphics import dot_screen
 from armcuda.data.metrics import luma, shave
 from armcuda.data.reduction import crop_to_multiple, reduce_bicubic, resize
 from armcuda.models.catalogue import WEIGHTS, shipped_models
@@ -86,6 +87,18 @@ def test_restore_smooths_the_steps_of_a_jpeg_sky(scale):
         return np.quantile(np.abs(np.diff(result, axis=0)), 0.98)
 
     assert steepest_steps() < 0.45 * steepest_steps(branch=0)
+
+
+@pytest.mark.parametrize("scale", [2, 3, 4])
+def test_drawn_keeps_screentone_even_and_skips_flat_colour(scale):
+    upscaler = Upscaler("drawn", scale)
+    dots = 255 * (dot_screen((96 * scale,) * 2, 4.3 * scale, 45) > 0.35).astype(np.uint8)
+    truth = np.dstack([dots] * 3)
+    small = compress_jpeg(reduce_bicubic(truth, scale), 60)
+    bicubic = quality(upscaler(small, branch=0), truth, scale)
+    assert quality(upscaler(small), truth, scale) > bicubic + 1
+    flat = np.full((96, 96, 3), (200, 120, 40), np.uint8)
+    assert upscaler.plan(flat).cost == 0
 
 
 def test_restore_x1_brings_a_bad_jpeg_nearer_its_truth():
