@@ -84,8 +84,7 @@ def gcc_and_nvcc(tools: Tools) -> CMakeOptions:
 
 
 def auditwheel(tools: Tools, wheel: Path, folder: Path) -> None:
-    plat = f"manylinux_{OLDEST_GLIBC.replace('.', '_')}_{wheel.stem.split('linux_')[-1]}"
-    run(tools.bin / "auditwheel", "repair", "--plat", plat, "--only-plat", "-w", folder, wheel)
+    run(tools.bin / "auditwheel", "repair", "-w", folder, wheel)
 
 
 def delvewheel(tools: Tools, wheel: Path, folder: Path) -> None:
@@ -93,11 +92,13 @@ def delvewheel(tools: Tools, wheel: Path, folder: Path) -> None:
 
 
 def delocate(tools: Tools, wheel: Path, folder: Path) -> None:
-    """It calls Apple's otool and lipo, for which LLVM's stand in."""
+    """It calls Apple's otool and lipo. LLVM's stand in, but know no option `-m`."""
     llvm = tools.conda("linux-64", "llvm-tools") / "bin"
+    without_m = 'for word; do shift; [ "$word" = -m ] || set -- "$@" "$word"; done'
     for name in "otool", "lipo":
-        (tools.bin / name).unlink(missing_ok=True)
-        (tools.bin / name).symlink_to(llvm / f"llvm-{name}")
+        program = shlex.quote(str(llvm / f"llvm-{name}"))
+        (tools.bin / name).write_text(f'#!/bin/sh\n{without_m}\nexec {program} "$@"\n')
+        (tools.bin / name).chmod(0o755)
     options = ["--require-archs", "arm64", "--require-target-macos-version", OLDEST_MACOS]
     run(tools.bin / "delocate-wheel", *options, "-w", folder, wheel)
 
