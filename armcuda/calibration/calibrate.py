@@ -11,6 +11,7 @@ import numpy as np
 from armcuda.calibration.context import needed_context
 from armcuda.calibration.machine import Machine
 from armcuda.calibration.peaks import with_peaks
+from armcuda.calibration.ranges import with_ranges
 from armcuda.calibration.survey import Survey, survey
 from armcuda.calibration.tables import Binning, build_tables, default_eta
 from armcuda.data.folders import Example, PictureFolder
@@ -58,6 +59,7 @@ def calibrate(
     examples = pictures.with_progress("calibrating")
     if isinstance(model, Model):  # a guest has no int8 form, and its context is fixed
         measured = with_peaks(model, _telling_inputs(pictures, inputs))
+        measured = with_ranges(measured, pictures, inputs)
         context = needed_context(measured, pictures, inputs, binning.patch, machine)
         model = replace(measured, context=context)
     surveyed = survey(

@@ -29,10 +29,10 @@ def with_peaks(model: Model, pictures: Iterable[Levels]) -> Model:
 def extreme_sums(
     programs: list[Program], shape: tuple[int, int, int], pictures: Iterable[NDArray[np.float32]]
 ) -> NDArray[np.float32]:
-    """`[branch, layer, lowest and highest, channel]`, before the activation; else 0."""
+    """`[branch, layer, lowest and highest, channel]`, before the activation."""
     extremes = np.full((*shape[:2], 2, shape[2]), [[np.inf], [-np.inf]], np.float32)
     for picture in pictures:
-        for program, by_layer in zip(programs, extremes, strict=False):
+        for program, by_layer in zip(programs, extremes, strict=True):
             for sums, (lowest, highest) in zip(_sums(program, picture), by_layer, strict=False):
                 used = slice(len(sums))
                 lowest[used] = np.minimum(lowest[used], sums.amin((1, 2)).numpy())

@@ -42,10 +42,10 @@ class Loss(NamedTuple):
 
 def with_ranges(model: Model, pictures: PictureFolder, inputs: Inputs) -> Model:
     """The model with its ranges, or without any if no width is fit for int8 on this processor."""
-    model, programs = replace(model, ranges=None), model.programs()
-    shape = shape_of_sums(programs, channels=3) if model.channels == 3 else None
-    narrow = programs[: sum(width <= max(WIDEST.values()) for width in model.widths)]
-    if shape is None or not narrow or not _cpu.has_int8(instruction_set()):
+    model = replace(model, ranges=None)
+    narrow = model.programs()[: sum(width <= max(WIDEST.values()) for width in model.widths)]
+    shape = shape_of_sums(narrow, channels=3) if narrow and model.channels == 3 else None
+    if shape is None or not _cpu.has_int8(instruction_set()):
         return model
     rng = np.random.default_rng(inputs.seed)
     inputs = replace(inputs, teacher=None, window=LARGEST_SIDE)

@@ -65,7 +65,8 @@ class Int8Executor(NamedTuple):
         model: Model, ranges: Ranges, counts: Sequence[int], isa: str, strength: float = 1
     ) -> Int8Executor:
         """With so many versions of each width."""
-        programs, shape = model.programs(strength), ranges.sums.shape
+        shape = ranges.sums.shape
+        programs = model.programs(strength)[: shape[0]]
         _check_fit((shape[0], shape[2], shape[4]) == shape_of_sums(programs, channels=3), "ranges")
         networks: list[list[IntegerLayer]] = []
         versions = np.full((256, 256), UNCHANGED, np.uint8)

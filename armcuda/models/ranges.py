@@ -22,6 +22,7 @@ class Ranges:
     """
 
     contrasts: NDArray[np.uint8]  # falling from 255
+    # These two may leave the widest widths out.
     sums: NDArray[np.float32]  # [width, contrast, layer, lowest and highest, channel]
     # For each width, how many of the versions an 8-bit picture needs. With 0 it does not use int8.
     needed: NDArray[np.uint8]
@@ -31,6 +32,7 @@ class Ranges:
         if not (
             all((each.dtype.name, each.ndim) == ("uint8", 1) for each in (contrasts, needed))
             and sums.ndim == 5
+            and sums.size > 0
             and sums.shape[:2] == (len(needed), len(contrasts))
             and sums.shape[3] == 2
             and np.isfinite(sums).all()

@@ -4,10 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import skimage.data
 from int8_twin import colour_model, expected_result, integer_networks, random_colour_case
+from PIL import Image as Pillow
+from PIL import ImageDraw
 from support import largest_difference, patchy_image, psnr, random_model
 
 from armcuda import Upscaler, _cpu
+from armcuda.calibration import ranges as calibration
+from armcuda.data.inputs import Inputs
+from armcuda.data.reduction import reduce_bicubic
 from armcuda.engines import int8
 from armcuda.images.views import Image
 from armcuda.models.model import Model
@@ -15,6 +21,11 @@ from armcuda.native import finish, instruction_set
 
 KERNELS = list(filter(_cpu.has_int8, _cpu.instruction_sets()))
 pytestmark = pytest.mark.skipif(not KERNELS, reason="needs AVX2 or NEON's dot product")
+
+
+@pytest.fixture(autouse=True)
+def widths_up_to_16_take_int8(monkeypatch):
+    monkeypatch.setitem(int8.WIDEST, instruction_set(), 16)
 
 
 def with_needed(model, *needed):
@@ -51,7 +62,7 @@ def test_int8_follows_fp32_in_any_type_and_order(scale, strength, activation):
 
 @pytest.mark.parametrize("channels", [1, 3])
 @pytest.mark.parametrize("patch", [8, 24, 64])
-def test_a_patchs_contrast_is_its_largest_step(monkeypatch, patch, channels):
+def test_a_patchs_contrast_is_its_largest_step(patch, channels):
     rng = np.random.default_rng(patch)
     picture = (rng.random((75, 131, channels)) ** 900 * 200 + rng.random((75, 1, 1)) * 9).astype(
         "u1"
@@ -126,3 +137,49 @@ def test_ranges_are_stored_and_must_fit(tmp_path):
         with_needed(model, 3, 1)
     with pytest.raises(ValueError, match="ranges do not fit its network"):
         Upscaler(replace(random_model("espcn", 2, (8, 16)), ranges=model.ranges))(picture)
+
+
+def test_calibration_keeps_int8_only_for_the_widths_that_lose_little(tmp_path, monkeypatch):
+    Pillow.fromarray(skimage.data.astronaut()[:96, 180:276]).save(tmp_path / "picture.png")
+    model, inputs = random_model("plain", 2, (4, 8, 32)), Inputs()
+    pictures = inputs.folder(tmp_path, 2)
+    monkeypatch.setattr(calibration, "DRAWN_SAMPLES", 2)
+    monkeypatch.setattr(calibration, "_drawn", calibration._drawn.__wrapped__)
+    ranges = calibration.with_ranges(model, pictures, inputs).ranges
+    assert ranges.needed.tolist() == [1, 1]
+    spans = np.ptp(ranges.sums[1, :, :-1, :, :8], axis=2)
+    assert spans[0].mean() > 1.5 * spans[1].mean() > 3 * spans[2].mean() > 0
+
+    # Ranges a thousand times too wide leave nothing of a network that helps.
+    shipped, measure = Upscaler("plain", 2).model, calibration.extreme_sums
+    monkeypatch.setattr(calibration, "extreme_sums", lambda *given: 1000 * measure(*given))
+    assert calibration.with_ranges(shipped, pictures, inputs).ranges is None
+
+
+@pytest.mark.parametrize("name", ["plain", "plain-lossy"])
+@pytest.mark.parametrize("branch", [1, 2])
+class TestTheShippedModels:
+    @pytest.fixture
+    def both(self, name, branch):
+        """A picture's result in int8, and in fp32."""
+        upscalers = [Upscaler(name, 4, precision=each) for each in ("auto", "fp32")]
+        return lambda picture: [upscaler(picture, branch=branch) for upscaler in upscalers]
+
+    def test_lose_at_most_three_hundredths_of_a_decibel(self, both):
+        for truth in skimage.data.coffee()[100:356, 200:456], skimage.data.page()[:160, :256, None]:
+            truth = np.broadcast_to(truth, (*truth.shape[:2], 3)).copy()
+            rounded, exact = both(reduce_bicubic(truth, 4))
+            assert largest_difference(rounded, exact) > 1
+            assert psnr(exact, truth) - psnr(rounded, truth) <= 0.03
+
+    def test_follow_fp32_on_white_text(self, both):
+        text = Pillow.new("RGB", (96, 16))
+        ImageDraw.Draw(text).text((2, 2), "White TEXT #@%", fill="white")
+        assert psnr(*both(np.asarray(text))) > 38
+
+    def test_leave_a_sky_smooth(self, both):
+        y, x = np.indices((40, 96))
+        sky = np.dstack([90 + 0.1 * x + 0.2 * y, 140 + 0.6 * x, 220 - 1.5 * y])
+        assert largest_difference(*both(sky.round().astype(np.uint8))) <= 2
+        rounded, exact = both(np.uint16(sky * 257))
+        assert psnr(rounded, exact, 65535) > 65  # rounding to 8 bits gives 59

@@ -116,11 +116,13 @@ def test_the_teachers_licence_ships_beside_each_student(name, teacher):
 
 @pytest.mark.parametrize("scale", [2, 3, 4])
 def test_plain_keeps_the_grey_of_thin_lines_and_of_dither(scale):
-    upscaler = Upscaler("plain", scale)
+    upscaler, exact = Upscaler("plain", scale), Upscaler("plain", scale, precision="fp32")
     for column in (32, 40):  # at a patch's border, a line gets a narrower branch
         line = np.full((64, 64, 3), 235, np.uint8)
         line[:, column] = 120
-        assert min(upscaler(line).min(), upscaler(line.swapaxes(0, 1)).min()) > 70
+        for picture in line, line.swapaxes(0, 1):
+            assert exact(picture).min() > 70
+            assert largest_difference(upscaler(picture).min(), exact(picture).min()) <= 3
     dither = np.tile(np.array([[255, 170], [170, 255]], np.uint8), (16, 16))
     assert upscaler(dither).mean() == pytest.approx(dither.mean(), abs=3)
 

@@ -62,4 +62,4 @@ def test_the_command_writes_a_shipped_models_branch(tmp_path, capsys):
     path = tmp_path / "new/plain.onnx"
     for options, branch in (((), -1), (("--branch", 1), 1)):
         succeed(capsys, "export", "plain", "-o", path, *options)
-        assert_matches_the_engine(path, Upscaler("plain"), branch)
+        assert_matches_the_engine(path, Upscaler("plain", precision="fp32"), branch)
