@@ -22,7 +22,7 @@ def with_peaks(model: Model, pictures: Iterable[Levels]) -> Model:
     programs = model.programs(keep_grey=True)
     if (shape := shape_of_sums(programs, channels=1)) is None:
         return replace(model, peaks=None)
-    units = (picture / np.float32(255) for picture in pictures)
+    units = (picture.astype(np.float32) / 255 for picture in pictures)
     return replace(model, peaks=extreme_sums(programs, shape, units)[:, :, 1].clip(0))
 
 
@@ -42,7 +42,8 @@ def extreme_sums(
 
 def _sums(program: Program, picture: NDArray[np.float32]) -> Iterator[Tensor]:
     """Of each layer but the last, as `[channel, y, x]`."""
-    centred = np.atleast_3d(picture) - np.float32(program.mean[: program.instructions[0].inputs])
+    mean = np.array(program.mean[: program.instructions[0].inputs], np.float32)
+    centred = np.atleast_3d(picture) - mean
     values = F.pad(torch.from_numpy(centred).permute(2, 0, 1), (1, 1, 1, 1), "replicate")
     for index, layer in enumerate(program.instructions[:-1]):
         weights, bias, slopes, offset = map(

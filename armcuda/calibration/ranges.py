@@ -27,7 +27,8 @@ from armcuda.models.ranges import Ranges
 from armcuda.native import finish, instruction_set, thread_count
 
 CONTRASTS = (255, 64, 16)
-MOST_LOSS = 0.03  # dB against the truth, on the pictures and on drawn graphics alike
+# dB against the truth. A width may lose 0.03, and other pictures lose more than these at times.
+MOST_PICTURE_LOSS, MOST_GRAPHICS_LOSS = 0.025, 0.03
 AMPLE_LOSS = 0.02  # at this, a further version is not worth the halos between the two
 MOST_PICTURES, LARGEST_SIDE = 32, 512  # in input pixels
 SAMPLES_OF_PICTURE, DRAWN_SAMPLES, SAMPLE_SIDE = 4, 48, 48
@@ -65,10 +66,10 @@ def with_ranges(model: Model, pictures: PictureFolder, inputs: Inputs) -> Model:
     for index in range(len(narrow)):
         for loss in losses_by_versions(model, ranges, index + 1, pairs, graphics):
             ranges.needed[index] += 1
-            is_ample = loss.pictures <= AMPLE_LOSS and loss.graphics <= MOST_LOSS
+            is_ample = loss.pictures <= AMPLE_LOSS and loss.graphics <= MOST_GRAPHICS_LOSS
             if is_ample and ranges.needed[index] >= fewest:
                 break
-        if max(loss) > MOST_LOSS:
+        if loss.pictures > MOST_PICTURE_LOSS or loss.graphics > MOST_GRAPHICS_LOSS:
             ranges.needed[index] = 0
     return replace(model, ranges=ranges) if ranges.needed.any() else model
 
