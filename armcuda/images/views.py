@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -16,6 +17,7 @@ from armcuda.images.size import Size
 SAMPLE_TYPES = ("uint8", "uint16", "float16", "bfloat16", "float32", "float64")
 MAX_OUTPUT_PIXELS = 2**30
 MAX_OUTPUT_SIDE = 2**20
+HUGE_PAGES_FROM = 2**22  # bytes, as in numpy
 FULL_SCALE = {"uint8": 255, "uint16": 65535}
 INTERPOLATION_RADIUS = 2
 
@@ -211,8 +213,17 @@ def new_output(pixels: Pixels, size: Size) -> Pixels:
     if not is_tensor(pixels):
         return np.empty(shape, pixels.dtype)
     if pixels.shape[-3] > 1 and pixels.stride(-3) == 1 and not pixels.is_contiguous():
-        return pixels.new_empty((*shape[:-3], *shape[-2:], shape[-3])).movedim(-1, -3)
-    return pixels.new_empty(shape)
+        return _empty_tensor(pixels, (*shape[:-3], *shape[-2:], shape[-3])).movedim(-1, -3)
+    return _empty_tensor(pixels, shape)
+
+
+def _empty_tensor(like: Pixels, shape: tuple[int, ...]) -> Pixels:
+    """Large ones come from numpy: it asks for huge pages, which are far quicker to fill."""
+    size = math.prod(shape) * like.element_size()
+    if like.device.type != "cpu" or size < HUGE_PAGES_FROM:
+        return like.new_empty(shape)
+    memory = sys.modules["torch"].from_numpy(np.empty(size, np.uint8)).untyped_storage()
+    return like.new_empty(0).set_(memory, 0, shape)
 
 
 def check_output(out: Pixels, pixels: Pixels, size: Size) -> None:

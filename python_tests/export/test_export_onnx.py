@@ -45,7 +45,9 @@ def test_every_branch_of_every_backbone(tmp_path, backbone, scale):
     model = random_model(backbone, scale, (4, 12))
     for branch in range(3):
         export_model(model, branch, tmp_path / "branch.onnx")
-        assert_matches_the_engine(tmp_path / "branch.onnx", Upscaler(model), branch)
+        assert_matches_the_engine(
+            tmp_path / "branch.onnx", Upscaler(model, precision="fp32"), branch
+        )
 
 
 @pytest.mark.parametrize("seed", range(60))

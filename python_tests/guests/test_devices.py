@@ -40,7 +40,10 @@ def pretend_gpu(monkeypatch):
 )
 def test_a_routed_picture_agrees_with_our_kernels(small_tiles, backend, model):
     pixels = patchy_image(101, 150, 16) / np.float32(255)
-    native, guest = (Upscaler(model, backend=each, strength=0.8) for each in ("native", backend))
+    native, guest = (
+        Upscaler(model, backend=each, strength=0.8, precision="fp32")
+        for each in ("native", backend)
+    )
     assert len(np.unique(native.plan(pixels, np.inf).branches)) == 3
     tolerance = 2e-3 if backend == "onnx" else 1e-4  # its graph clamps before strength applies
     assert largest_difference(guest(pixels, np.inf), native(pixels, np.inf)) < tolerance
@@ -49,7 +52,9 @@ def test_a_routed_picture_agrees_with_our_kernels(small_tiles, backend, model):
 @pytest.mark.parametrize("seed", range(5))
 def test_any_graph_agrees_in_tiles(small_tiles, seed):
     model, pixels = random_model(random_operations(seed), seed=seed), picture(21, 133)
-    native, guest = (Upscaler(model, backend=each)(pixels, branch=1) for each in (None, "ncnn"))
+    native, guest = (
+        Upscaler(model, backend=each, precision="fp32")(pixels, branch=1) for each in (None, "ncnn")
+    )
     assert largest_difference(guest, native) < 1e-3
 
 

@@ -62,7 +62,7 @@ def test_srresnet_is_recognised_and_runs_without_its_tables(tmp_path):
         x = F.leaky_relu(F.pixel_shuffle(conv(x, name), 2), 0.1)
     x = conv(F.leaky_relu(conv(x, "HRconv"), 0.1), "conv_last")
     expected = (x + F.interpolate(image, scale_factor=4, mode="bilinear")).clamp(0, 1)
-    upscaler = Upscaler(tmp_path / "net.pth", backend="native")
+    upscaler = Upscaler(tmp_path / "net.pth", backend="native", precision="fp32")
     torch.testing.assert_close(upscaler(image, branch=-1), expected, atol=1e-4, rtol=0)
     with pytest.raises(ValueError, match=r"put its \.state"):
         upscaler(image, eta=1)

@@ -103,7 +103,13 @@ def test_our_exports_open_again(path, make, seed):
     model = random_model(make(seed), seed=seed)
     export_model(model, 1, path)
     image = torch.tensor(noise(model.graph.channels, 13, 18))
-    assert largest_difference(Upscaler(path)(image), Upscaler(model)(image, branch=1)) < 2e-4
+    assert (
+        largest_difference(
+            Upscaler(path, precision="fp32")(image),
+            Upscaler(model, precision="fp32")(image, branch=1),
+        )
+        < 2e-4
+    )
 
 
 def write(path, operations):

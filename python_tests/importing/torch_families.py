@@ -178,7 +178,10 @@ def assert_runs_as(path, expected, image, tolerance=2e-4):
     """`expected` is a result for the image, which must not be mostly clipped."""
     expected = np.asarray(expected).clip(0, 1)
     assert ((expected > 0) & (expected < 1)).mean() > 0.5
-    assert largest_difference(Upscaler(path)(torch.tensor(image)), expected) < tolerance
+    assert (
+        largest_difference(Upscaler(path, precision="fp32")(torch.tensor(image)), expected)
+        < tolerance
+    )
 
 
 @torch.no_grad()
