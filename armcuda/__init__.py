@@ -14,7 +14,7 @@ from armcuda.routing.planner import Plan
 from armcuda.stream import Stream
 from armcuda.upscaler import Upscaler, upscale
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Builder", "FolderError", "Plan", "Stream", "Upscaler", "upscale", "upscale_file"]
 
 if TYPE_CHECKING:

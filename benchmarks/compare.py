@@ -63,7 +63,7 @@ def race(
         return Upscaler(model, threads=options.threads, precision="fp32")(clips[-1], **dial)
 
     names, expected = [PEER_OPTIONS[each] for each in options.peers], exact(rival, {"branch": -1})
-    if any(model.peaks is not None for model, _ in entries.values()) and "OpenVINO" in names:
+    if "OpenVINO" in names and any(model.ranges for model, _ in entries.values()):
         names.append(INT8_PEER)
     peers = best_peers(rival, clips[-1], expected, options.threads, names, options.layouts)
     errors = {name: psnr(run(), expected) for name, run in peers.items()}
