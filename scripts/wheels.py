@@ -63,7 +63,6 @@ def zig(target: str, tools: Tools) -> CMakeOptions:
         "CMAKE_CXX_COMPILER_LAUNCHER": "",  # zig has a cache of its own
         "ARMCUDA_ZIG": tools.packages / "ziglang/zig",
         "ARMCUDA_ZIG_TARGET": target,
-        "ARMCUDA_CUDA": "OFF",
     }
 
 
