@@ -137,3 +137,17 @@ def random_operations(seed):
         )()
 
     return build_graph(backbone, (4, 26), scale, "random")
+
+
+def dense_graph(channels, padding="zeros", enlarged=False):
+    """A block like ESRGAN's, at x2. `channels` has its width, then each layer's growth."""
+
+    def backbone(net, width, scale):
+        net.padding = padding
+        made = [net.conv(net.image, width, name="first", upscale=scale if enlarged else 1)]
+        for index, count in enumerate(channels[1:]):
+            made.append(net.conv(made, count, 3, "leaky", name=f"grown{index}"))
+        fused = net.conv(made, width, name="fused") * 0.5 + made[0]
+        net.conv(fused, 3, name="last", upscale=1 if enlarged else scale)
+
+    return build_graph(backbone, channels[:1], 2, "dense")

@@ -3,7 +3,7 @@ add_library(armcuda_cpu OBJECT
   changes.cpp copy.cpp dispatch.cpp job.cpp memory.cpp pixels.cpp region.cpp resample.cpp
   result_writer.cpp
   float/engine.cpp float/layer_packing.cpp float/packing.cpp float/pipeline.cpp float/row_store.cpp
-  float/schedule.cpp float/task_runner.cpp float/weight_rounding.cpp
+  float/schedule.cpp float/shared_points.cpp float/task_runner.cpp float/weight_rounding.cpp
   int8/engine.cpp int8/packing.cpp)
 target_link_libraries(armcuda_cpu PUBLIC Threads::Threads)
 
@@ -31,6 +31,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(pixel avx2 8 16 ${avx2})
   add_kernels(float avx2 8 16 ${avx2})
   add_kernels(int8 avx2 8 16 ${avx2})
+  add_kernels(float avx_vnni 8 16 ${avx2} -mavxvnni)
   add_kernels(int8 avx_vnni 8 16 ${avx2} -mavxvnni)
   add_kernels(pixel avx512 16 32 ${avx512})
   # Only its int16 layers use VNNI, and they are not chosen on a processor without it.

@@ -79,7 +79,8 @@ Processor detect() {
   add(has_avx512_vnni,
       {avx512::kPixels, avx512::kFloats, "avx512-vnni", true, &int8::avx512_vnni::kKernels});
   add(has_avx512, {avx512::kPixels, avx512::kFloats, "avx512", false, &int8::avx2::kKernels});
-  add(has_avx_vnni, {avx2::kPixels, avx2::kFloats, "avx-vnni", true, &int8::avx_vnni::kKernels});
+  add(has_avx_vnni,
+      {avx2::kPixels, avx_vnni::kFloats, "avx-vnni", true, &int8::avx_vnni::kKernels});
   add(has_avx2, {avx2::kPixels, avx2::kFloats, "avx2", true, &int8::avx2::kKernels});
   add(true, {sse2::kPixels, sse2::kFloats, "sse2", false, nullptr});
   return found;

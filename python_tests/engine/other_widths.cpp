@@ -11,6 +11,7 @@
 #include "cpu/float/pipeline.cpp"
 #include "cpu/float/row_store.cpp"
 #include "cpu/float/schedule.cpp"
+#include "cpu/float/shared_points.cpp"
 #include "cpu/float/simd/kernels.cpp"
 #include "cpu/float/task_runner.cpp"
 #include "cpu/float/weight_rounding.cpp"

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from random_graphs import random_graph, random_operations
+from random_graphs import dense_graph, random_graph, random_operations
 from support import ROOT, largest_difference, patchy_image, random_model
 
 from armcuda import Upscaler, _cpu
@@ -51,7 +51,11 @@ def build(compiler, flags, folder):
 def jobs():
     rng = np.random.default_rng(0)
     models = [random_model(name, 4, (52,), 24) for name in ("plain", "fsrcnn", "espcn", "carn")]
-    graphs = (*map(random_graph, range(10)), *map(random_operations, range(24)))
+    graphs = (
+        dense_graph([34, 17, 24, 16]),
+        *map(random_graph, range(10)),
+        *map(random_operations, range(24)),
+    )
     models += [random_model(g, patch=8) for g in graphs if g.fold == 1 or g.channels == 3]
     for index, model in enumerate(models):
         size = (3, 261) if index % 4 == 0 else (7, 9) if index < 4 else rng.integers(1, 35, 2)
@@ -115,6 +119,7 @@ def test_wide_instructions_stay_in_their_namespaces():
         assert isa, title
         assert "%zmm" not in function or isa.startswith("avx512"), title
         # Of the plain AVX-512 kernels, only the int16 products may need VNNI.
-        assert "vpdp" not in function or "vnni" in isa or "avx512::multiply<true" in title, title
+        is_int16_product = re.search("avx512::multiply(<true|_points<)", title)
+        assert "vpdp" not in function or "vnni" in isa or is_int16_product, title
         found.add(isa)
     assert found == {"avx2", "avx_vnni", "avx512", "avx512_vnni"}

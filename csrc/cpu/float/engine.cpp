@@ -16,7 +16,7 @@ constexpr size_t kPackedWeightsPerThread = 1 << 14;
 
 // The programs, which are needed only until they are packed.
 struct Unpacked {
-  std::vector<Program> programs;
+  std::vector<ProgramWithPoints> programs;
   std::vector<std::pair<int, int>> layers;  // the index of a program, and of its instruction
   std::atomic<size_t> packed = 0;
 };
@@ -35,20 +35,20 @@ std::unique_ptr<Work> FloatEngine::pack(std::vector<Program> programs, bool inte
   size_t weights = 0;
   scale_ = programs[0].scale;
   programs_.reserve(programs.size());
-  for (const Program& program : programs) {
+  for (Program& lowered : programs) {
+    const Program& program =
+        given->programs.emplace_back(share_points(std::move(lowered), integers));
     for (size_t index = 0; index < program.instructions.size(); ++index) {
       given->layers.emplace_back(int(programs_.size()), int(index));
       weights += program.instructions[index].weights.size();
     }
     programs_.emplace_back(program, kernels_for_width(kernels_, widest_value(program)));
   }
-  given->programs = std::move(programs);
   const int count = int(given->layers.size()), useful = int(weights / kPackedWeightsPerThread);
   return for_each_index(count, useful, [this, given, integers](int index) {
     const auto [branch, layer] = given->layers[index];
-    const Program& program = given->programs[branch];
     programs_[branch].layers[layer + 1] =
-        pack_layer(program, program.instructions[layer], programs_[branch].kernels, integers);
+        pack_layer(given->programs[branch], layer, programs_[branch].kernels, integers);
     if (++given->packed < given->layers.size()) return;
     for (size_t each = 0; each < programs_.size(); ++each)
       programs_[each].link_layers(given->programs[each]);
@@ -66,7 +66,8 @@ std::unique_ptr<Work> FloatEngine::upscale(const ImageView& source, const ImageV
   const PatchGrid grid{source.height, source.width, patch};
   const int halo = programs_.back().margin * programs_.back().fold;
   // Blocks do not depend on the number of threads, so that no result does.
-  int height = std::max(kBlockHeight, kHeightPerHalo * halo);
+  int height =
+      std::max(kBlockHeight, std::min(kHeightPerHalo * halo, programs_.back().tallest_region));
   // Two threads are faster with a block each, unless the halo between the two costs too much.
   if (grid.width <= kBlockWidth && grid.height >= kLeastSplitHeightPerHalo * halo) {
     height = std::min(height, divide_up(grid.rows(), 2) * patch);

@@ -27,6 +27,11 @@ constexpr float kInputLength = 32700, kWeightLength = 65400;
 constexpr int kStepsOfTile = 48;  // its 36 points, in whole vectors
 constexpr int kSpareBlocks = 1;   // of the workspace, for those steps
 
+// A value that holds points has one row for each band, which is [pair of blocks][tile]. A tile is
+// 36 vectors of int16, and then room for their steps, which the first pair of blocks holds.
+constexpr int tile_floats(int lanes) { return 36 * lanes + kStepsOfTile; }
+constexpr int kPointsPanel = 2;  // the most blocks in a panel that reads points
+
 // Activations are stored in blocks of one vector of channels: a row is [block][x][lane].
 // A tap is one input of a product; Winograd layers use only its slot.
 struct Tap {
@@ -56,9 +61,14 @@ struct LayerKernel {
   int addends;
   float addend_weights[kMaxAddends];
   bool gated, gate_adds_sum;
+  // Every other layer does, and so starts on the pixels that the last one left in the cache.
+  bool runs_leftwards;
   // An int16 weight counts units of its point's step times its output's. Null for floats.
+  // A layer that reads points has `kStepsOfTile` of the first for each source.
   const float *point_steps, *output_steps;
   const float* input_scales;  // [input block][lane], applied before rounding; or null
+  const int* source_blocks;   // how many each source has
+  int source_count;
 };
 
 // The rows that one call makes. Pointers are to the pixel at x = 0.
@@ -80,6 +90,7 @@ struct FloatKernels {
   int widest_panel;
   Convolve convolve_direct, convolve_sparse, convolve_winograd, convolve_from_rgb, convolve_to_rgb;
   Convolve convolve_integer_winograd, convolve_integer_pointwise;
+  Convolve make_points, convolve_points;
   // Writes `sample - mean[channel]` of pixels `span` of row `y` to `out[x * lanes + channel]`.
   void (*load_row)(const ImageView&, int y, Span span, const float* mean, float* out);
 };

@@ -21,6 +21,8 @@ constexpr int kFewestSparseOutputs = 48;
 // block, to sum its lanes, and to turn each output block's sums into floats.
 constexpr int kRoundingCost = 5, kMeasuringCost = 7, kConversionCost = 2;
 
+constexpr double kTransformOperations = 10;  // for one vector of one pixel
+
 enum class Method {
   kFromRgb,
   kToRgb,
@@ -28,7 +30,8 @@ enum class Method {
   kSparse,
   kWinograd,
   kIntegerWinograd,
-  kIntegerPointwise
+  kIntegerPointwise,
+  kFromPoints
 };
 
 // The matrix that takes a line of weights to the points of `simd/winograd.h`.
@@ -49,8 +52,8 @@ std::vector<std::vector<double>> weight_transform(int side) {
 
 class LayerPacker {
  public:
-  LayerPacker(const Program& program, const Instruction& instruction, const Kernels& kernels,
-              bool integers)
+  LayerPacker(const ProgramWithPoints& program, const Instruction& instruction,
+              const Kernels& kernels, bool integers)
       : instruction_(instruction),
         kernels_(kernels),
         lanes_(kernels.lanes),
@@ -65,13 +68,16 @@ class LayerPacker {
       for (int channel = 0; channel < round_up(channels, lanes_); ++channel) {
         input_of_slot_.push_back(channel < channels ? input_count_++ : -1);
       }
+      layer_.source_blocks.push_back(divide_up(channels, lanes_));
       const Instruction* maker = source ? &program.instructions[source - 1] : nullptr;
       follows_relu |= maker && maker->activation == Activation::kLeaky && maker->slopes[0] == 0;
     }
-    method_ = choose_method(integers, follows_relu);
-    winograd_ = method_ == Method::kFromRgb || method_ == Method::kWinograd ||
-                method_ == Method::kIntegerWinograd;
-    integers_ = method_ == Method::kIntegerWinograd || method_ == Method::kIntegerPointwise;
+    layer_.reads_points = program.holds_points[instruction.sources[0]];
+    method_ = layer_.reads_points ? Method::kFromPoints : choose_method(integers, follows_relu);
+    integers_ = method_ == Method::kIntegerWinograd || method_ == Method::kIntegerPointwise ||
+                method_ == Method::kFromPoints;
+    winograd_ =
+        method_ == Method::kFromRgb || method_ == Method::kWinograd || (integers_ && side_ == 3);
     points_ = winograd_ ? (kTile + side_ - 1) * (kTile + side_ - 1) : 1;
   }
 
@@ -91,6 +97,8 @@ class LayerPacker {
     kernel.side = side_;
     kernel.input_blocks = int(input_of_slot_.size()) / lanes_;
     kernel.output_blocks = output_blocks_;
+    kernel.source_blocks = layer_.source_blocks.data();
+    kernel.source_count = int(in.sources.size());
     if (integers_) round_weights(layer_, points_, lanes_);
     kernel.output_step =
         method_ == Method::kToRgb ? kRgbStep : lanes_ * (is_last_ ? output_blocks_ : in.upscale);
@@ -145,17 +153,18 @@ class LayerPacker {
         return kernels_.convolve_integer_winograd;
       case Method::kIntegerPointwise:
         return kernels_.convolve_integer_pointwise;
+      case Method::kFromPoints:
+        return kernels_.convolve_points;
     }
     __builtin_unreachable();
   }
 
   double estimate_work() const {
-    constexpr double kTransformOperations = 10;  // for one vector of one pixel
     double products = 0;
     for (const Panel& panel : layer_.panels) products += double(panel.depth) * panel.vectors();
     if (!winograd_) return products * (method_ == Method::kToRgb ? 3 : 1) + output_blocks_;
-    return products * points_ / (kTile * kTile) +
-           kTransformOperations * (layer_.kernel.input_blocks + output_blocks_);
+    const int transforms = output_blocks_ + (layer_.reads_points ? 0 : layer_.kernel.input_blocks);
+    return products * points_ / (kTile * kTile) + kTransformOperations * transforms;
   }
 
   void add_panels() {
@@ -190,6 +199,7 @@ class LayerPacker {
   // A Winograd layer reads all its weights for each product, so it favours more tiles in one.
   int widest_panel(int blocks) const {
     if (method_ == Method::kFromRgb) return 1;
+    if (method_ == Method::kFromPoints) return kPointsPanel;
     return winograd_ || integers_ ? (blocks % 2 && kernels_.widest_panel > 3 ? 3 : 2)
                                   : kernels_.widest_panel;
   }
@@ -237,7 +247,7 @@ class LayerPacker {
     std::vector<int> used;
     for (int slot = 0; slot < int(input_of_slot_.size()); slot += slots_together) {
       for (int position = 0; position < area_; position += positions_together) {
-        if (!has_weight(slot, position)) continue;
+        if (method_ != Method::kFromPoints && !has_weight(slot, position)) continue;
         for (int step = 0; step < slots_together; ++step) {
           used.push_back((slot + step) * area_ + position);
         }
@@ -323,11 +333,36 @@ class LayerPacker {
   PackedLayer layer_;
 };
 
+PackedLayer pack_points(const Instruction& in, const Kernels& kernels) {
+  PackedLayer layer;
+  layer.sources = in.sources;
+  layer.zoom = in.zoom;
+  layer.halo = in.halo;
+  layer.granule = kTile;
+  layer.makes_points = true;
+  layer.convolve = kernels.make_points;
+  LayerKernel& kernel = layer.kernel;
+  kernel.side = in.kernel;
+  kernel.input_blocks = divide_up(in.inputs, kernels.lanes);
+  layer.work_per_pixel = kTransformOperations * kernel.input_blocks;
+  float* const steps = layer.allocate(kStepsOfTile);  // each reader multiplies by its own
+  std::fill_n(steps, kStepsOfTile, 1.0f);
+  kernel.point_steps = steps;
+  if (!in.weights.empty()) {
+    float* const scales = layer.allocate(kernel.input_blocks * kernels.lanes);
+    std::copy(in.weights.begin(), in.weights.end(), scales);
+    kernel.input_scales = scales;
+  }
+  return layer;
+}
+
 }  // namespace
 
-PackedLayer pack_layer(const Program& program, const Instruction& instruction,
-                       const Kernels& kernels, bool integers) {
-  return LayerPacker(program, instruction, kernels, integers).pack();
+PackedLayer pack_layer(const ProgramWithPoints& program, int instruction, const Kernels& kernels,
+                       bool integers) {
+  const Instruction& in = program.instructions[instruction];
+  if (program.holds_points[instruction + 1]) return pack_points(in, kernels);
+  return LayerPacker(program, in, kernels, integers).pack();
 }
 
 }  // namespace armcuda::cpu

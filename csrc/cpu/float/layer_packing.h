@@ -5,7 +5,7 @@
 
 namespace armcuda::cpu {
 
-PackedLayer pack_layer(const Program& program, const Instruction& instruction,
-                       const Kernels& kernels, bool integers);
+PackedLayer pack_layer(const ProgramWithPoints& program, int instruction, const Kernels& kernels,
+                       bool integers);
 
 }  // namespace armcuda::cpu

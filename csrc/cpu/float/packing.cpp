@@ -39,8 +39,12 @@ void PackedProgram::link_layers(const Program& program) {
   for (int index = int(layers.size()) - 1; index >= 0; --index) {
     PackedLayer& layer = layers[index];
     layer.blocks = divide_up(program.channels(index), kernels.lanes);
+    layer.pixel_floats = layer.makes_points ? tile_floats(kernels.lanes) / kTile : kernels.lanes;
+    if (layer.makes_points) layer.blocks = divide_up(layer.blocks, 2);
+    layer.kernel.runs_leftwards = index % 2;
     layer.border = program.border_of(index);
     layer.lead = divide_up(lead_of_value[index], layer.upscale);
+    if (layer.is_aligned()) layer.lead = round_up(layer.lead, kTile);
     if (index == 0) layer.halo = layer.read_halo;
     const int overshoot = std::max(layer.band, layer.granule) - 1;
     const auto note_read = [&](int value, int radius) {
@@ -56,7 +60,9 @@ void PackedProgram::link_layers(const Program& program) {
 
     const int zoom = layer.zoom * layer.upscale;
     const int kept_rows = layer.readers.empty() ? 0 : lead_of_value[index] - last_row_read[index];
-    kept_vectors += double(kept_rows + kTile) * layer.blocks * zoom;
+    const double vectors =
+        double(layer.blocks) * layer.pixel_floats / kernels.lanes / layer.rows_in_one();
+    kept_vectors += (kept_rows + (layer.makes_points ? 0 : kTile)) * vectors * zoom;
     wave_vectors =
         std::max(wave_vectors, double(wave_rows) * (layer.blocks + layer.kernel.input_blocks));
     work_per_pixel += layer.work_per_pixel * layer.zoom * layer.zoom / (fold * fold);
@@ -66,6 +72,12 @@ void PackedProgram::link_layers(const Program& program) {
   }
   row_bytes =
       (kept_vectors + wave_vectors) * (kMaxRun / fold + 2 * margin) * kernels.lanes * sizeof(float);
+  // Points make layers run far ahead of each other. In a region that is lower than the first
+  // layer's lead, only that share of the layers is under way at a time.
+  if (row_bytes > kRowMemoryLimit &&
+      std::any_of(layers.begin(), layers.end(), [](auto& layer) { return layer.makes_points; })) {
+    tallest_region = (int(layers[0].lead * kRowMemoryLimit / row_bytes) - 2 * margin) * fold;
+  }
 }
 
 }  // namespace armcuda::cpu

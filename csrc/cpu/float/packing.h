@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <climits>
 #include <vector>
 
 #include "cpu/dispatch.h"
+#include "cpu/float/shared_points.h"
 #include "cpu/memory.h"
 
 namespace armcuda::cpu {
@@ -19,11 +21,13 @@ struct PackedLayer {
   int lead = 0;               // how far ahead of the result it runs, in source rows
   double work_per_pixel = 0;  // an estimate, in vector operations
   bool uses_integers = false;
+  bool makes_points = false, reads_points = false;  // see `shared_points.h`
   Convolve convolve = nullptr;
   LayerKernel kernel = {};
 
   // Of the value that it makes.
-  int blocks = 0;
+  int blocks = 0;        // or pairs of blocks, if it holds points
+  int pixel_floats = 0;  // in one of those
   Border border = Border::kZeros;
   std::vector<int> readers;
   int read_halo = 0;  // they touch no pixel further than this from a region
@@ -32,8 +36,12 @@ struct PackedLayer {
   std::vector<Panel> panels;
   std::vector<std::vector<Tap>> taps;
   std::vector<AlignedFloats> floats;
+  std::vector<int> source_blocks;
 
-  int radius() const { return kernel.side / 2; }
+  int radius() const { return reads_points ? 0 : kernel.side / 2; }
+  // Its tiles start at rows and columns of the image that are multiples of `kTile`.
+  bool is_aligned() const { return makes_points || reads_points; }
+  int rows_in_one() const { return makes_points ? kTile : 1; }  // that a stored row stands for
 
   // Zeros that last as long as the layer.
   float* allocate(size_t count) {
@@ -42,6 +50,9 @@ struct PackedLayer {
     return made;
   }
 };
+
+// Beyond this much in rows, threads share the regions under way and open no more.
+constexpr double kRowMemoryLimit = 256 << 20;
 
 struct PackedProgram {
   // The layers from 1 up are left for `pack_layer` to make.
@@ -62,7 +73,8 @@ struct PackedProgram {
   int deepest_panel = 0;
   size_t workspace_floats = 0;
   double work_per_pixel = 0;
-  double row_bytes = 0;  // about how much a full-width region's rows take
+  double row_bytes = 0;          // about how much a full-width region's rows take
+  int tallest_region = INT_MAX;  // whose rows fit in `kRowMemoryLimit`, in pixels of the image
 };
 
 }  // namespace armcuda::cpu

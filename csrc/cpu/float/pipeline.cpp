@@ -11,9 +11,6 @@
 namespace armcuda::cpu {
 namespace {
 
-// Beyond this much in rows, threads share the regions under way and open no more.
-constexpr double kRowMemoryLimit = 256 << 20;
-
 // One region's way through a program, which any number of threads may share.
 class Pipeline {
  public:

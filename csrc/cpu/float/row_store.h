@@ -37,7 +37,7 @@ class RowStore {
 
   const Rows& operator[](int value) const { return values_[value]; }
 
-  // As long as one block of any row.
+  // As long as one block of any row of pixels.
   const float* zeros() const { return zeros_; }
   int longest_block() const { return longest_block_; }
 

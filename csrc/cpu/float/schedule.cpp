@@ -1,6 +1,7 @@
 #include "cpu/float/schedule.h"
 
 #include <algorithm>
+#include <climits>
 #include <utility>
 
 namespace armcuda::cpu {
@@ -11,7 +12,8 @@ Schedule::Schedule(const PackedProgram& program, const Region& region, int heigh
     const int top = std::max(region.top * layer.zoom - layer.halo, 0);
     const int bottom = std::min(region.bottom() * layer.zoom + layer.halo, height * layer.zoom);
     // Bands end where their readers' bands need them to, so that no rows are kept waiting.
-    const int boundary = region.top * layer.zoom + layer.lead;
+    const int boundary =
+        round_up(region.top * layer.zoom + layer.lead, layer.is_aligned() ? kTile : 1);
     const int first = boundary - round_up(boundary - top, layer.band);
     const int bands = divide_up(bottom - first, layer.band);
     progress_.push_back({first, first, first, first + bands * layer.band});
@@ -25,6 +27,7 @@ std::optional<Task> Schedule::begin_task(int threads) {
   // The deepest layer goes first, while its inputs are cached; or else the weights matter more.
   const auto order = [&](const Task& task) {
     const PackedLayer& layer = program_.layers[task.layer];
+    if (layer.makes_points) return std::pair(task.wave, INT_MIN);  // while its pixels are cached
     const bool keeps_weights = program_.wave_rows > kTile && layer.zoom * layer.upscale == 1;
     return std::pair(task.wave, keeps_weights ? task.layer : -task.layer);
   };

@@ -28,6 +28,17 @@ void load_unshuffled_row(const PackedProgram& program, const ImageView& image, i
   }
 }
 
+// Widens spans to multiples of `kTile`, and joins those that then meet.
+void align_to_tiles(std::vector<Span>& spans) {
+  size_t count = 0;
+  for (const Span span : spans) {
+    const int begin = span.begin / kTile * kTile;
+    if (count == 0 || spans[count - 1].end < begin) spans[count++].begin = begin;
+    spans[count - 1].end = round_up(span.end, kTile);
+  }
+  spans.resize(count);
+}
+
 }  // namespace
 
 RegionWork::RegionWork(const PackedProgram& program, const Region& image_region,
@@ -49,8 +60,9 @@ Span RegionWork::lines_of(const Task& task) const {
 
 void RegionWork::find_spans(const Task& task, std::vector<Span>& spans) const {
   const PackedLayer& layer = program.layers[task.layer];
-  region.find_spans(layer.zoom, layer.halo, lines_of(task), {0, width * layer.zoom}, layer.granule,
-                    spans);
+  region.find_spans(layer.zoom, layer.halo, lines_of(task), {0, width * layer.zoom},
+                    layer.is_aligned() ? 1 : layer.granule, spans);
+  if (layer.is_aligned()) align_to_tiles(spans);
 }
 
 TaskRunner::TaskRunner(const RegionWork& work, const RowStore& store)
@@ -71,6 +83,7 @@ void TaskRunner::run(const Task& task, const std::vector<Span>& spans) {
   if (task.layer + 1 == int(program_.layers.size())) return make_result(task, spans);
   const Span lines = work_.lines_of(task);
   task.layer == 0 ? load_image(lines, spans) : make_value(task, spans);
+  if (program_.layers[task.layer].makes_points) return;
   const int upscale = program_.layers[task.layer].upscale;
   fill_surroundings(task.layer, {lines.begin * upscale, lines.end * upscale}, spans);
 }
@@ -92,7 +105,7 @@ void TaskRunner::make_value(const Task& task, const std::vector<Span>& spans) {
   const RowStore::Rows& rows = store_[task.layer];
   const int upscale = layer.upscale;
   outputs_.clear();
-  for (int y = task.top; y < task.top + layer.band; ++y) {
+  for (int y = task.top; y < task.top + layer.band; y += layer.rows_in_one()) {
     for (int block = 0; block < layer.blocks; ++block) {
       for (int line = y * upscale; line < (y + 1) * upscale; ++line) {
         float* out = rows.at(line) ? rows.at(line) + block * rows.block_stride : discarded_;
@@ -147,7 +160,7 @@ void TaskRunner::convolve(const Task& task, const std::vector<Span>& spans, int 
   const PackedLayer& layer = program_.layers[task.layer];
   const Span read{task.top - layer.radius(), task.top + layer.band + layer.radius()};
   inputs_.clear();
-  for (int y = read.begin; y < read.end; ++y) {
+  for (int y = read.begin; y < read.end; y += layer.reads_points ? kTile : 1) {
     for (const int source : layer.sources) {
       const int row = index_inside(program_.layers[source].border, y, work_.height * layer.zoom);
       // A reflected row that lies further off bears only on outputs that are discarded.
@@ -173,7 +186,7 @@ void TaskRunner::append_blocks(std::vector<const float*>& pointers, int value, c
   const RowStore::Rows& rows = store_[value];
   for (int block = 0; block < program_.layers[value].blocks; ++block) {
     pointers.push_back((row ? row + block * rows.block_stride : store_.zeros()) +
-                       (origin - rows.origin) * lanes_);
+                       (origin - rows.origin) * program_.layers[value].pixel_floats);
   }
 }
 

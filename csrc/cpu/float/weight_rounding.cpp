@@ -20,12 +20,17 @@ class WeightRounder {
         lanes_(lanes),
         slots_(layer.kernel.output_blocks * lanes),
         unrounded_(std::move(layer.floats)),
-        input_scales_(layer.kernel.input_blocks * lanes, 1) {
+        input_scales_(layer.kernel.input_blocks * lanes, 1),
+        parts_(layer.reads_points ? layer.kernel.source_count : 1) {
+    for (int source = 0; source < layer.kernel.source_count; ++source) {
+      part_of_block_.insert(part_of_block_.end(), layer.source_blocks[source],
+                            layer.reads_points ? source : 0);
+    }
     layer.floats.clear();
   }
 
   void run() {
-    balance_inputs();
+    if (!layer_.reads_points) balance_inputs();
     choose_steps();
     for (size_t index = 0; index < layer_.panels.size(); ++index) {
       round_panel(layer_.panels[index], layer_.taps[index]);
@@ -46,8 +51,12 @@ class WeightRounder {
     }
   }
 
-  // All channels of an input share one step, so loud ones take precision from quiet ones. Training
-  // tends to give quiet channels large weights, which therefore say how to even them out.
+  // The index of a product's step in `LayerKernel::point_steps`.
+  int product_of(int point, int slot) const {
+    return part_of_block_[slot / lanes_] * kStepsOfTile + point;
+  }
+  int products() const { return (parts_ - 1) * kStepsOfTile + points_; }
+
   void balance_inputs() {
     std::vector<double> squares(input_scales_.size());
     for_each_row([&](const Panel& panel, int, int slot, const float* weights) {
@@ -55,17 +64,8 @@ class WeightRounder {
       for (int lane = 0; lane < panel.blocks * lanes_; ++lane) sum += weights[lane] * weights[lane];
       squares[slot] += sum;
     });
-    const double largest = *std::max_element(squares.begin(), squares.end());
-    // A channel's loudness is guessed as the inverse root of its weights' length.
-    double loudness = 0, length = 0, product = 0;
-    std::vector<float> scales(squares.size());
-    for (size_t slot = 0; slot < squares.size(); ++slot) {
-      if (squares[slot] == 0) continue;
-      const double own = std::max(std::sqrt(squares[slot] / largest), 1e-4);
-      loudness += 1 / own, length += own * own, product += std::sqrt(own);
-      scales[slot] = float(std::pow(own, 0.75));
-    }
-    if (std::sqrt(loudness * length) <= kLeastBalancingGain * product) return;
+    const std::vector<float> scales = balancing_scales(squares);
+    if (scales.empty()) return;
     float* const kept = layer_.allocate(scales.size());
     layer_.kernel.input_scales = kept;
     for (size_t slot = 0; slot < scales.size(); ++slot) {
@@ -74,12 +74,12 @@ class WeightRounder {
     }
   }
 
-  // The least steps, by [point][output slot], that leave each product's weights within int16 and
+  // The least steps, by [product][output slot], that leave each product's weights within int16 and
   // no longer than `kWeightLength`.
   std::vector<float> least_steps() const {
-    std::vector<float> squares(size_t(points_) * slots_), steps(squares.size());
+    std::vector<float> squares(size_t(products()) * slots_), steps(squares.size());
     for_each_row([&](const Panel& panel, int point, int slot, const float* weights) {
-      const int first = point * slots_ + panel.first_block * lanes_;
+      const int first = product_of(point, slot) * slots_ + panel.first_block * lanes_;
       const float factor = 1 / input_scales_[slot];
       for (int lane = 0; lane < panel.blocks * lanes_; ++lane) {
         const float weight = weights[lane] * factor;
@@ -97,14 +97,14 @@ class WeightRounder {
   // with the inputs' own and the second after the output transform.
   void choose_steps() {
     const std::vector<float> least = least_steps();
-    float* const of_point = layer_.allocate(kStepsOfTile);
+    float* const of_point = layer_.allocate(parts_ * kStepsOfTile);
     float* const of_output = layer_.allocate(slots_);
-    for (int at = 0; at < points_ * slots_; ++at) of_point[at / slots_] += least[at];
-    const float unit = *std::max_element(of_point, of_point + points_);
-    for (int point = 0; point < points_; ++point) {
+    for (int at = 0; at < products() * slots_; ++at) of_point[at / slots_] += least[at];
+    const float unit = *std::max_element(of_point, of_point + products());
+    for (int point = 0; point < products(); ++point) {
       of_point[point] = std::max(of_point[point] / unit, 1e-6f);
     }
-    for (int at = 0; at < points_ * slots_; ++at) {
+    for (int at = 0; at < products() * slots_; ++at) {
       of_output[at % slots_] = std::max(of_output[at % slots_], least[at] / of_point[at / slots_]);
     }
     layer_.kernel.point_steps = of_point;
@@ -119,11 +119,12 @@ class WeightRounder {
     panel.weights = packed;
     for (int point = 0; point < points_; ++point) {
       float factors[kWidestPanel];
-      for (int lane = 0; lane < width; ++lane) {
-        factors[lane] = 1 / (layer_.kernel.point_steps[point] * output_steps[lane]);
-      }
-      for (int pair = 0; pair < pairs; ++pair, weights += 2 * width, packed += width) {
-        const int slot = taps[2 * pair].slot;
+      for (int pair = 0, known = -1; pair < pairs; ++pair, weights += 2 * width, packed += width) {
+        const int slot = taps[2 * pair].slot, product = product_of(point, slot);
+        for (int lane = 0; product != known && lane < width; ++lane) {
+          factors[lane] = 1 / (layer_.kernel.point_steps[product] * output_steps[lane]);
+        }
+        known = product;
         const float first = 1 / input_scales_[slot], second = 1 / input_scales_[slot + 1];
         uint32_t words[kWidestPanel];
         for (int lane = 0; lane < width; ++lane) {
@@ -144,9 +145,26 @@ class WeightRounder {
   int points_, lanes_, slots_;
   std::vector<AlignedFloats> unrounded_;
   std::vector<float> input_scales_;  // by slot; the weights are divided by them
+  int parts_;  // whose products are summed apart: the sources, if they hold points
+  std::vector<int> part_of_block_;
 };
 
 }  // namespace
+
+std::vector<float> balancing_scales(const std::vector<double>& squares) {
+  const double largest = *std::max_element(squares.begin(), squares.end());
+  // A channel's loudness is guessed as the inverse root of its weights' length.
+  double loudness = 0, length = 0, product = 0;
+  std::vector<float> scales(squares.size());
+  for (size_t slot = 0; slot < squares.size(); ++slot) {
+    if (squares[slot] == 0) continue;
+    const double own = std::max(std::sqrt(squares[slot] / largest), 1e-4);
+    loudness += 1 / own, length += own * own, product += std::sqrt(own);
+    scales[slot] = float(std::pow(own, 0.75));
+  }
+  if (std::sqrt(loudness * length) <= kLeastBalancingGain * product) scales.clear();
+  return scales;
+}
 
 void round_weights(PackedLayer& layer, int points, int lanes) {
   WeightRounder(layer, points, lanes).run();

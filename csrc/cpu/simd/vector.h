@@ -150,6 +150,8 @@ ARMCUDA_INLINE void store_low_halves(float* to, Ints first, Ints second) {
 ARMCUDA_INLINE void add_pair_products(Ints& sums, Ints a, Ints b) {
 #if defined(__AVX512F__)
   asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+#elif defined(__AVXVNNI__)
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #elif defined(__AVX2__)
   Ints products;
   asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sums), "=&x"(products) : "x"(a), "x"(b));

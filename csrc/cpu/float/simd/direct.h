@@ -43,7 +43,7 @@ inline void convolve_wide_leaky(const LayerKernel& layer, const Band& band, cons
     }
     int tap = 0;
     do {
-      accumulate(sums, band.tap_pointers[tap] + x * kLanes,
+      accumulate(sums, opaque(band.tap_pointers[tap] + x * kLanes),
                  panel.weights + tap * kWidestPanel * kLanes);
     } while (++tap < panel.depth);
     ARMCUDA_UNROLL for (int block = 0; block < kWidestPanel; ++block) {

@@ -104,7 +104,7 @@ ARMCUDA_INLINE void with_epilogue(const LayerKernel& layer, Run run) {
     case Activation::kSigmoid:
       return run(ActivationTag<Activation::kSigmoid>(), std::true_type());
     case Activation::kSilu:
-      return run(ActivationTag<Activation::kSilu>(), std::true_type());
+      return with_operands(ActivationTag<Activation::kSilu>());
     case Activation::kClip:
       return run(ActivationTag<Activation::kClip>(), std::true_type());
   }

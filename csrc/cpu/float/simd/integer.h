@@ -44,16 +44,17 @@ ARMCUDA_INLINE Floats scaling_factors(int blocks, Input input) {
   return kInputLength * inverse_square_root(add_across(squares) + 1e-30f);
 }
 
-// Rounds the inputs of `count` products, the first of which go to `out`.
+// Rounds the inputs of `count` products, the first of which go to `out`. Each pair of blocks lies
+// `pair_step` after the last.
 template <typename Input>
 ARMCUDA_INLINE void round_inputs(int blocks, int count, Input input, const float* factors,
-                                 float* out, ptrdiff_t out_step) {
+                                 float* out, ptrdiff_t out_step, ptrdiff_t pair_step) {
   asm("" : : "r"(factors) : "memory");  // a broadcast from memory needs no shuffle
   const auto rounded = [&](int block, int index) {
     return Ints(input(block, index) * factors[index] + kRoundsToInteger);
   };
   int block = 0;
-  for (; block + 1 < blocks; block += 2, out += kTwoBlocksStep) {
+  for (; block + 1 < blocks; block += 2, out += pair_step) {
     _Pragma("GCC unroll 12") for (int index = 0; index < count; ++index) {
       store_low_halves(out + index * out_step, rounded(block, index), rounded(block + 1, index));
     }
@@ -84,13 +85,18 @@ ARMCUDA_INLINE void find_factors(const LayerKernel& layer, Input input, float* f
   if constexpr (kFirst + kCount < 36) find_factors<kFirst + kCount>(layer, input, factors, steps);
 }
 
-ARMCUDA_INLINE void transform_tile(const LayerKernel& layer, const Band& band, int x,
-                                   float* points) {
+ARMCUDA_INLINE void transform_tile(const LayerKernel& layer, const Band& band, int x, float* points,
+                                   bool prefetches) {
   for (int block = 0; block < layer.input_blocks; ++block, points += 36 * kLanes) {
     const InputRows<6> rows = input_rows<6>(layer, band, block);
     // The next tile's pixels: the processor cannot follow so many rows at once by itself.
-    ARMCUDA_UNROLL for (int index = 0; index < 6 * kTile; index += 16 / kLanes) {
-      __builtin_prefetch(rows.of[index / kTile] + (x + 6 + index % kTile) * kLanes, 0, 2);
+    if (prefetches) {
+      ARMCUDA_UNROLL for (const float* row : rows.of) {
+        const float* const next = opaque(row + (x + 6) * kLanes);
+        ARMCUDA_UNROLL for (int at = 0; at < kTile * kLanes; at += kLineFloats) {
+          __builtin_prefetch(next + at, 0, 2);
+        }
+      }
     }
     if (const float* scales = layer.input_scales) {
       transform_input<6, kLanes, true>(rows, x, points, load(scales + block * kLanes));
@@ -100,8 +106,17 @@ ARMCUDA_INLINE void transform_tile(const LayerKernel& layer, const Band& band, i
   }
 }
 
-inline void convolve_integer_tiles(const LayerKernel& layer, const Band& band, const int* tile_x,
-                                   int tiles) {
+// Where rounded tiles go, and what a unit of each of their points is worth.
+struct RoundedTiles {
+  float* points;
+  ptrdiff_t tile_step, point_step, pair_step;
+  float* steps;
+  ptrdiff_t steps_step;  // from one tile's to the next one's
+};
+
+// `prefetches` is for pixels that no product has fetched.
+inline void round_tiles(const LayerKernel& layer, const Band& band, const int* tile_x, int tiles,
+                        bool prefetches, const RoundedTiles out) {
   const IntegerWorkspace space(layer, band);
   const auto points_of = [&](int tile) {
     return space.unrounded + tile % 2 * layer.input_blocks * 36 * kLanes;
@@ -115,26 +130,52 @@ inline void convolve_integer_tiles(const LayerKernel& layer, const Band& band, c
   float factors[2][kStepsOfTile];
   for (int tile = 0; tile <= tiles; ++tile) {
     if (tile < tiles) {
-      transform_tile(layer, band, tile_x[tile], points_of(tile));
-      find_factors(layer, inputs_of(tile), factors[tile % 2], space.steps + tile * kStepsOfTile);
+      transform_tile(layer, band, tile_x[tile], points_of(tile), prefetches);
+      find_factors(layer, inputs_of(tile), factors[tile % 2], out.steps + tile * out.steps_step);
     }
     if (const int last = tile - 1; last >= 0) {
       round_inputs(layer.input_blocks, 36, inputs_of(last), factors[last % 2],
-                   space.rounded + last * kLanes, space.point_step);
+                   out.points + last * out.tile_step, out.point_step, out.pair_step);
     }
   }
-  for (const Panel* panel = layer.panels; panel < layer.panels + layer.panel_count; ++panel) {
-    point_at_rounded(band, *panel, space.rounded);
-    multiply<true>({band.tap_pointers, panel->depth, panel->weights, space.sums, 0, 36,
-                    space.point_step, space.steps},
-                   tiles, *panel);
-    finish_tiles<6, true>(layer, band, *panel, tile_x, tiles, space.sums);
+}
+
+__attribute__((noinline)) inline void finish_integer_tiles(const LayerKernel& layer,
+                                                           const Band& band, const Panel& panel,
+                                                           const int* tile_x, int tiles,
+                                                           const float* sums) {
+  finish_tiles<6, true>(layer, band, panel, tile_x, tiles, sums);
+}
+
+// The group after this one starts at column `next_x`.
+inline void convolve_integer_tiles(const LayerKernel& layer, const Band& band, const int* tile_x,
+                                   int tiles, int next_x, bool is_first) {
+  const IntegerWorkspace space(layer, band);
+  round_tiles(layer, band, tile_x, tiles, is_first,
+              {space.rounded, kLanes, space.point_step, kTwoBlocksStep, space.steps, kStepsOfTile});
+  for (int index = 0; index < layer.panel_count; ++index) {
+    const Panel& panel = layer.panels[index];
+    point_at_rounded(band, panel, space.rounded);
+    Prefetches prefetches = prefetch_outputs(layer, band, panel, tile_x[0], tiles);
+    for (int row = index; row < 6 * layer.input_blocks; row += layer.panel_count) {
+      prefetches.add(band.inputs[row] + (next_x - 1) * kLanes);
+    }
+    multiply<true>({band.tap_pointers, panel.depth, panel.weights, space.sums, 0, 36,
+                    space.point_step, space.steps, &prefetches},
+                   tiles, panel);
+    finish_integer_tiles(layer, band, panel, tile_x, tiles, space.sums);
   }
 }
 
 inline void convolve_integer_winograd(const LayerKernel& layer, const Band& band) {
-  for_each_tile_group(layer, band, positions_for(widest_panel(layer), true),
-                      convolve_integer_tiles);
+  TileGroups groups(layer, band, positions_for(widest_panel(layer), true));
+  int tile_x[2][kMaxPositions];
+  for (int group = 0, tiles = groups.next(tile_x[0]); tiles > 0; ++group) {
+    int *const own = tile_x[group % 2], *const next = tile_x[1 - group % 2];
+    const int next_tiles = groups.next(next);
+    convolve_integer_tiles(layer, band, own, tiles, (next_tiles ? next : own)[0], group == 0);
+    tiles = next_tiles;
+  }
 }
 
 // A 1x1 layer. It rounds a whole group of pixels even at a span's end, and so repeats the last.
@@ -145,6 +186,7 @@ void convolve_integer_pixels(const LayerKernel& layer, const Band& band) {
   const IntegerWorkspace space(layer, band);
   const int most_pixels = least(positions_for(widest_panel(layer), true), kCount);
   const Panel* pointed_at = nullptr;
+  const Prefetches none(kLanes, kLanes, band.workspace);
   for (const Span* span = band.spans; span < band.spans + band.span_count; ++span) {
     for (int x = span->begin, count; x < span->end; x += count) {
       count = next_part(span->end - x, most_pixels);
@@ -157,14 +199,15 @@ void convolve_integer_pixels(const LayerKernel& layer, const Band& band) {
       const Floats steps = 1 / load(factors);
       ARMCUDA_UNROLL for (int pixel = 0; pixel < kCount; ++pixel)
           space.steps[pixel * kStepsOfTile] = steps[pixel];
-      round_inputs(layer.input_blocks, count, input, factors, space.rounded, kLanes);
+      round_inputs(layer.input_blocks, count, input, factors, space.rounded, kLanes,
+                   kTwoBlocksStep);
       for (const Panel* panel = layer.panels; panel < layer.panels + layer.panel_count; ++panel) {
         if (!pointed_at || panel->taps != pointed_at->taps) {
           point_at_rounded(band, *(pointed_at = panel), space.rounded);
         }
-        multiply<true>(
-            {band.tap_pointers, panel->depth, panel->weights, space.sums, 0, 1, 0, space.steps},
-            count, *panel);
+        multiply<true>({band.tap_pointers, panel->depth, panel->weights, space.sums, 0, 1, 0,
+                        space.steps, &none},
+                       count, *panel);
         finish_pixels(layer, band, *panel, x, count);
       }
     }

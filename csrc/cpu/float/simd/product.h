@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "cpu/float/kernels.h"
+#include "cpu/float/simd/prefetch.h"
 #include "cpu/simd/vector.h"
 
 namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
@@ -12,9 +13,16 @@ namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 constexpr int kAccumulators = ARMCUDA_REGISTERS * 3 / 4;
 constexpr int kWidestPanel = ARMCUDA_REGISTERS == 32 ? 4 : 3;
 
+#ifdef __AVXVNNI__
+constexpr bool kHasAvxVnni = true;
+#else
+constexpr bool kHasAvxVnni = false;
+#endif
+
 constexpr int positions_for(int blocks, bool integers = false) {
   // Without VNNI, an integer product needs a register on its way to the sum.
-  const int room = integers && ARMCUDA_REGISTERS == 16 ? 14 - blocks : kAccumulators;
+  const int room =
+      integers && !kHasAvxVnni && ARMCUDA_REGISTERS == 16 ? 14 - blocks : kAccumulators;
   return least(room / blocks, kMaxPositions);
 }
 
@@ -33,15 +41,24 @@ ARMCUDA_INLINE int next_part(int count, int limit) {
 
 constexpr int kPointStep = kPointVectors * kLanes, kBlockStep = kBlockVectors * kLanes;
 
+// Hides where a pointer came from. GCC would otherwise hoist each constant offset from it out of
+// the loop, run out of registers, and fetch the offsets back from vector registers.
+template <typename Pointer>
+ARMCUDA_INLINE Pointer opaque(Pointer pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 struct Product {
   const float* const* taps;  // position `p` of tap `k` is `taps[k][shift + p * kLanes]`
   int depth;
   const float* weights;  // [point][tap][block][lane]
   float* sums;           // in the workspace's layout
   ptrdiff_t shift;
-  int points;                         // one product for each
-  ptrdiff_t point_step = kPointStep;  // from the inputs of one to those of the next
-  const float* steps = nullptr;       // of integer sums: [position][point]
+  int points;                              // one product for each
+  ptrdiff_t point_step = kPointStep;       // from the inputs of one to those of the next
+  const float* steps = nullptr;            // of integer sums: [position][point]
+  const Prefetches* prefetches = nullptr;  // for integers
 };
 
 template <int kPositions, int kBlocks>
@@ -65,7 +82,8 @@ ARMCUDA_INLINE void store_sums(float* out, const Floats (&sums)[kPositions][kBlo
   }
 }
 
-template <int kPositions, int kBlocks>
+// The inputs of one position lie `kStride` floats after those of the last.
+template <int kStride = kLanes, int kPositions, int kBlocks>
 ARMCUDA_INLINE void accumulate(Ints (&sums)[kPositions][kBlocks], const float* pairs,
                                const float* weights) {
   Ints weight[kBlocks];
@@ -74,10 +92,24 @@ ARMCUDA_INLINE void accumulate(Ints (&sums)[kPositions][kBlocks], const float* p
   }
   ARMCUDA_UNROLL for (int position = 0; position < kPositions; ++position) {
     int32_t pair;
-    __builtin_memcpy(&pair, pairs + position * kLanes, sizeof pair);
+    __builtin_memcpy(&pair, pairs + position * kStride, sizeof pair);
     const Ints input = pair + Ints{};
     ARMCUDA_UNROLL for (int block = 0; block < kBlocks; ++block) {
       add_pair_products(sums[position][block], input, weight[block]);
+    }
+  }
+}
+
+// Turns integer sums into floats, and with `kAdds` adds them to those that are there.
+template <bool kAdds, int kPositions, int kBlocks>
+ARMCUDA_INLINE void store_sums(float* out, const Ints (&sums)[kPositions][kBlocks],
+                               const float* steps) {
+  ARMCUDA_UNROLL for (int position = 0; position < kPositions; ++position) {
+    const float step = steps[position * kStepsOfTile];
+    ARMCUDA_UNROLL for (int block = 0; block < kBlocks; ++block) {
+      float* const to = out + block * kBlockStep + position * kLanes;
+      const Floats sum = __builtin_convertvector(sums[position][block], Floats) * step;
+      store(to, kAdds ? load(to) + sum : sum);
     }
   }
 }
@@ -92,22 +124,22 @@ void multiply(const Product& given) {
     ARMCUDA_UNROLL for (int index = 0; index < kPositions * kBlocks; ++index) {
       sums[index / kBlocks][index % kBlocks] = std::decay_t<decltype(sums[0][0])>{};
     }
-    int tap = 0;
-    do {
-      accumulate(sums, product.taps[tap] + shift, weights);
-      weights += kBlocks * kLanes;
-    } while (++tap < product.depth);
+    const auto add_taps = [&](auto before_tap) __attribute__((always_inline)) {
+      int tap = 0;
+      do {
+        before_tap();
+        accumulate(sums, opaque(product.taps[tap] + shift), weights);
+        weights += kBlocks * kLanes;
+      } while (++tap < product.depth);
+    };
     float* const out = product.sums + point * kPointStep;
     if constexpr (kIntegers) {
-      ARMCUDA_UNROLL for (int position = 0; position < kPositions; ++position) {
-        const float step = product.steps[position * kStepsOfTile + point];
-        ARMCUDA_UNROLL for (int block = 0; block < kBlocks; ++block) {
-          store(out + block * kBlockStep + position * kLanes,
-                __builtin_convertvector(sums[position][block], Floats) * step);
-        }
-      }
+      Prefetcher prefetcher(*product.prefetches, point);
+      add_taps([&] { prefetcher.step<kBlocks>(weights); });
+      store_sums<false>(opaque(out), sums, opaque(product.steps + point));
     } else {
-      store_sums(out, sums);
+      add_taps([] {});
+      store_sums(opaque(out), sums);
     }
   }
 }
@@ -126,7 +158,7 @@ void multiply_pairs(const Product& given) {
     ARMCUDA_UNROLL for (auto& sum : sums) sum[0] = sum[1] = Floats{};
     int tap = 0;
     do {
-      const float* const inputs = product.taps[tap] + shift;
+      const float* const inputs = opaque(product.taps[tap] + shift);
       const Floats low = load(weights), high = load(weights + (kHalves - 1) * kLanes);
       ARMCUDA_UNROLL for (int position = 0; position < kPositions; ++position) {
         double pair;

@@ -71,9 +71,11 @@ template <int kPoints, int kStep, bool kScaled = false>
 ARMCUDA_INLINE void transform_input(const InputRows<kPoints>& rows, ptrdiff_t left, float* out,
                                     Floats scales = Floats{}) {
   Floats columns[kPoints][kPoints], line[kPoints], result[kPoints];
+  const float* pixels[kPoints];
+  ARMCUDA_UNROLL for (int y = 0; y < kPoints; ++y) pixels[y] = opaque(rows.of[y] + left * kLanes);
+  out = opaque(out);
   ARMCUDA_UNROLL for (int x = 0; x < kPoints; ++x) {
-    ARMCUDA_UNROLL for (int y = 0; y < kPoints; ++y) line[y] =
-        load(rows.of[y] + (left + x) * kLanes);
+    ARMCUDA_UNROLL for (int y = 0; y < kPoints; ++y) line[y] = load(pixels[y] + x * kLanes);
     if (kScaled) ARMCUDA_UNROLL for (Floats& pixel : line) pixel *= scales;
     to_points(line, columns[x]);
   }
@@ -94,7 +96,7 @@ void transform_outputs(const LayerKernel& layer, const Band& band, const Panel& 
     const Floats step = kIntegers ? load(layer.output_steps + block * kLanes) : Floats{};
     for (int tile = 0; tile < tiles; ++tile) {
       const ptrdiff_t left = tile_x[tile];
-      const float* in = sums + index * kBlockStep + tile * kLanes;
+      const float* in = opaque(sums + index * kBlockStep + tile * kLanes);
       Floats rows[kPoints][kTile], line[kPoints], result[kTile];
       ARMCUDA_UNROLL for (int y = 0; y < kPoints; ++y) {
         ARMCUDA_UNROLL for (int x = 0; x < kPoints; ++x, in += kPointStep) line[x] = load(in);
@@ -143,24 +145,50 @@ void convolve_tiles(const LayerKernel& layer, const Band& band, const int* tile_
   }
 }
 
-// Tiles of different spans share a product, so narrow regions run as efficiently as wide ones.
+// Deals out a band's tiles in groups, each of which makes one product. Tiles of different spans
+// share a group, so narrow regions run as efficiently as wide ones.
+class TileGroups {
+ public:
+  ARMCUDA_INLINE TileGroups(const LayerKernel& layer, const Band& band, int most_tiles)
+      : most_tiles_(most_tiles),
+        leftwards_(layer.runs_leftwards),
+        span_(band.spans + (leftwards_ ? band.span_count - 1 : 0)),
+        x_(leftwards_ ? span_->end : span_->begin) {
+    for (int index = 0; index < band.span_count; ++index) {
+      tiles_left_ += (band.spans[index].end - band.spans[index].begin) / kTile;
+    }
+  }
+
+  // Gives the next group's columns from the left, and returns their count, which is 0 at the end.
+  ARMCUDA_INLINE int next(int* tile_x) {
+    const int tiles = tiles_left_ ? next_part(tiles_left_, most_tiles_) : 0;
+    for (int tile = 0; tile < tiles; ++tile) {
+      if (leftwards_) {
+        if (x_ == span_->begin) x_ = (--span_)->end;
+        tile_x[tiles - 1 - tile] = x_ -= kTile;
+      } else {
+        if (x_ == span_->end) x_ = (++span_)->begin;
+        tile_x[tile] = x_;
+        x_ += kTile;
+      }
+    }
+    tiles_left_ -= tiles;
+    return tiles;
+  }
+
+ private:
+  int most_tiles_, tiles_left_ = 0;
+  bool leftwards_;
+  const Span* span_;
+  int x_;
+};
+
 template <typename ConvolveTiles>
 ARMCUDA_INLINE void for_each_tile_group(const LayerKernel& layer, const Band& band, int most_tiles,
                                         ConvolveTiles convolve_group) {
-  int tiles_left = 0;
-  for (int index = 0; index < band.span_count; ++index) {
-    tiles_left += (band.spans[index].end - band.spans[index].begin) / kTile;
-  }
-  const Span* span = band.spans;
-  for (int x = span->begin, tiles; tiles_left > 0; tiles_left -= tiles) {
-    tiles = next_part(tiles_left, most_tiles);
-    int tile_x[kMaxPositions];
-    for (int tile = 0; tile < tiles; ++tile, x += kTile) {
-      if (x == span->end) x = (++span)->begin;
-      tile_x[tile] = x;
-    }
-    convolve_group(layer, band, tile_x, tiles);
-  }
+  TileGroups groups(layer, band, most_tiles);
+  int tile_x[kMaxPositions];
+  while (const int tiles = groups.next(tile_x)) convolve_group(layer, band, tile_x, tiles);
 }
 
 inline void convolve_winograd(const LayerKernel& layer, const Band& band) {
