@@ -40,7 +40,10 @@ def run_plan(upscaler, image, branches):
 def assert_matches_torch(model, image, branches):
     expected = run_plan(Upscaler(model, backend="torch"), image, branches)
     assert ((expected > 0) & (expected < 1)).mean() > 0.3, "clamping would hide a difference"
-    assert largest_difference(run_plan(Upscaler(model), image, branches), expected) < TOLERANCE
+    assert (
+        largest_difference(run_plan(Upscaler(model, precision="fp32"), image, branches), expected)
+        < TOLERANCE
+    )
 
 
 def random_plan(model, height, width, seed):
@@ -87,7 +90,7 @@ def test_any_valid_graph(isa_name, seed, height, width):
     image, branches = noise(height, width, seed), random_plan(model, height, width, seed)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ARMCUDA_ISA", isa_name)
-        result = run_plan(Upscaler(model), image, branches)
+        result = run_plan(Upscaler(model, precision="fp32"), image, branches)
     expected = run_plan(Upscaler(model, backend="torch"), image, branches)
     assert largest_difference(result, expected) < 3 * TOLERANCE
 
@@ -109,7 +112,8 @@ def test_any_operations_in_any_order(isa_name, seed, height, width, strength):
     result, expected = (np.empty((height * model.scale, width * model.scale, 3), "f") for _ in "12")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ARMCUDA_ISA", isa_name)
-        CpuEngine(model, strength=strength).upscale(Image(image), Image(result), ByPatch(branches))
+        engine = CpuEngine(model, strength=strength, precision="fp32")
+        engine.upscale(Image(image), Image(result), ByPatch(branches))
     reference = TorchEngine(model, "cpu", strength=strength)
     reference.upscale(
         Image(torch.tensor(image)), Image(torch.from_numpy(expected)), ByPatch(branches)
@@ -136,7 +140,7 @@ def test_every_type_and_layout(isa, dtype, channels):
     for image in (unit.contiguous(), unit):
         image = (image * top).to(dtype)
         for order in ("rgb", "bgr"):
-            result = Upscaler(model, channels=order)(image, np.inf)
+            result = Upscaler(model, channels=order, precision="fp32")(image, np.inf)
             expected = Upscaler(model, channels=order, backend="torch")(image, np.inf)
             assert result.dtype == dtype
             differences = (result.double() - expected.double()).abs()

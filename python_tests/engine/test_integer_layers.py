@@ -4,18 +4,20 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from random_graphs import dense_graph
 from support import largest_difference, patchy_image, psnr, random_model
 
 from armcuda import Upscaler, _cpu
 from armcuda.engines.cpu import CpuEngine
 from armcuda.engines.engine import ByPatch
 from armcuda.images.views import Image
+from armcuda.models.catalogue import open_model
 from armcuda.models.model import Model
 from armcuda.native import finish
 from armcuda.networks.builder import build_graph
 
 
-@pytest.fixture(scope="module", params=[n for n in _cpu.instruction_sets() if n != "avx-vnni"])
+@pytest.fixture(scope="module", params=_cpu.instruction_sets())
 def isa(request):
     if not _cpu.has_int16(request.param):
         pytest.skip("int16 products do not pay with this instruction set on this processor")
@@ -24,14 +26,15 @@ def isa(request):
         yield request.param
 
 
-def as_floats(model, isa, image, integers):
+def as_floats(model, isa, image, integers, plan=None):
     """The widest branch's result before it is rounded to bytes."""
-    height, width, _ = image.shape
+    (height, width, _), patch = image.shape, model.patch
     result = np.empty((height * model.scale, width * model.scale, 3), np.float32)
-    plan = np.full((-(-height // 32), -(-width // 32)), model.graph.branches - 1, np.uint8)
+    if plan is None:
+        plan = np.full((-(-height // patch), -(-width // patch)), model.graph.branches - 1, "u1")
     engine = finish(_cpu.packing(model.programs(), isa, integers, 2))
     assert engine.uses_integers(model.graph.branches - 1) == integers
-    finish(engine.upscaling(Image(image).native(), Image(result).native(), 32, plan, 2))
+    finish(engine.upscaling(Image(image).native(), Image(result).native(), patch, plan, 2))
     return result
 
 
@@ -76,13 +79,86 @@ def test_no_sum_overflows_where_inputs_and_weights_line_up(isa, kernel, lone_cha
     assert largest_difference(as_floats(model, isa, image, True), exact) < 2e-3
 
 
-def test_bytes_get_integers_unless_fp32_is_asked_for(isa):
+def test_every_type_gets_integers_unless_fp32_is_asked_for(isa):
     model, image = random_model("plain", 2), patchy_image(40, 70)
     assert CpuEngine(model).uses_integers
     assert not CpuEngine(model, precision="fp32").uses_integers
-    for pixels, differs in ((image, True), (image.astype(np.uint16) * 257, False)):
+    for pixels, top in ((image, 255), (image.astype(np.uint16) * 257, 65535), (image / 255, 1)):
         results = [Upscaler(model, precision=each)(pixels, branch=-1) for each in ("auto", "fp32")]
-        assert largest_difference(*results) == differs
+        assert 0 < largest_difference(*results) <= top / 255
+
+
+def deep_ramp(slope):
+    y, x = np.indices((40, 120))
+    return np.dstack([9000 + slope * x, 30000 + slope * (x + y), 60000 - slope * x]).astype("u2")
+
+
+@pytest.mark.parametrize("slope", [1, 7, 200])
+def test_a_ramp_of_16_bits_stays_smooth(isa, slope):
+    trained = open_model()
+    model = Model(trained.graph, trained.weights, trained.context)  # without int8's ranges
+    result, exact = (
+        Upscaler(model, precision=each)(deep_ramp(slope), branch=-1).astype(int)
+        for each in ("auto", "fp32")
+    )
+    assert CpuEngine(model).uses_integers
+    assert largest_difference(result, exact) <= 2
+    # A band would be a run of equal pixels that ends in a step.
+    assert np.abs(np.diff(result[40:-40, 40:-40], axis=1)).max() <= slope / 2 + 2
+
+
+def test_a_model_that_int16_makes_rough_keeps_fp32_for_16_bits(isa):
+    def backbone(net, width, scale):
+        x = net.conv(net.image, width, 1, name="spread", bias=False)
+        net.conv(net.conv(x, width, name="inner", bias=False), 3, 1, name="mix", bias=False)
+
+    # It is linear, so in fp32 a ramp stays straight, and every error of rounding is a bend.
+    model = random_model(build_graph(backbone, [48], 1, "linear"))
+    model.weights["spread.weight"] = np.abs(model.weights["spread.weight"])
+    model.weights["inner.weight"] += 0.1 * np.sign(model.weights["inner.weight"])
+    for name in ("inner.weight", "mix.weight"):
+        model.weights[name] *= np.sign(model.weights[name].sum((1, 2, 3), keepdims=True))
+    ramp = deep_ramp(7)
+    assert CpuEngine(model).uses_integers
+    bends = [np.diff(as_floats(model, isa, ramp, each), 2, 1)[4:-4, 4:-4] for each in (True, False)]
+    assert np.abs(bends[0]).mean() > 2 * np.abs(bends[1]).mean()
+    assert np.array_equal(Upscaler(model)(ramp), Upscaler(model, precision="fp32")(ramp))
+
+
+@settings(max_examples=12, deadline=None, derandomize=True, database=None)
+@given(
+    channels=st.integers(32, 70),
+    growth=st.lists(st.integers(16, 40), min_size=2, max_size=4),
+    padding=st.sampled_from(["zeros", "edge", "reflect"]),
+    enlarged=st.booleans(),
+    size=st.tuples(st.integers(2, 37), st.integers(2, 110)),
+)
+def test_any_dense_block_on_any_patches(isa, channels, growth, padding, enlarged, size):
+    model = random_model(dense_graph([channels, *growth], padding, enlarged), patch=8)
+    image = patchy_image(*size, 8) / np.float32(255)
+    grid = [-(-side // 8) for side in size]
+    plan = np.uint8(np.random.default_rng(size).random(grid) < 0.3)
+    plan[-1, -1] = 1
+    result = as_floats(model, isa, image, True, plan)
+    assert psnr(result, Upscaler(model, backend="torch").run(image, plan), 1) > 70
+
+
+def test_a_dense_block_keeps_quiet_values_and_channels_precise(isa):
+    model = random_model(dense_graph([40, 16, 16]))
+    loudness = np.geomspace(0.01, 100, 40, dtype=np.float32)[:, None, None]
+    loudness = np.concatenate([loudness, np.full((16, 1, 1), 1e-3, np.float32)])
+    weights, image = model.weights, patchy_image(23, 41, 8)
+    for name, made in (("first", loudness[:40]), ("grown0", loudness[40:])):
+        weights[f"{name}.weight"] *= made[:, None]
+        weights[f"{name}.bias"] *= made[:, 0, 0]
+    for name in ("grown0", "grown1", "fused", "last"):
+        read = weights[f"{name}.weight"][:, : 40 if name == "last" else 56]
+        read /= loudness[: read.shape[1]]
+    weights["fused.weight"] *= loudness[:40, None]
+    weights["fused.bias"] *= loudness[:40, 0, 0]
+    exact = as_floats(model, isa, image, False)
+    assert ((exact > 0) & (exact < 1)).mean() > 0.5
+    assert psnr(as_floats(model, isa, image, True), exact, 1) > 70
 
 
 @pytest.mark.parametrize("kernel", [1, 3])
@@ -117,9 +193,13 @@ def test_flat_colour_stays_exact(isa):
         assert (upscaler(np.full((37, 41, 3), colour, np.uint8), branch=-1) == colour).all()
 
 
-def test_a_result_does_not_depend_on_threads(isa):
-    model, image = random_model("span", 2, widths=(24, 32), patch=16), patchy_image(90, 290, 16)
-    route = ByPatch(np.random.default_rng(0).integers(3, size=(6, 19), dtype=np.uint8))
+@pytest.mark.parametrize("backbone", ["span", dense_graph([32, 16, 16])], ids=["span", "dense"])
+def test_a_result_does_not_depend_on_threads(isa, backbone):
+    model, image = random_model(backbone, 2, widths=(24, 32), patch=16), patchy_image(90, 290, 16)
+    route = ByPatch(
+        np.random.default_rng(0).integers(model.graph.branches, size=(6, 19), dtype="u1")
+    )
+    assert CpuEngine(model).uses_integers
     results = [np.empty((180, 580, 3), np.uint8) for _ in range(3)]
     for threads, result in zip((1, 2, 19), results, strict=True):
         CpuEngine(model, threads).upscale(Image(image), Image(result), route)
