@@ -10,7 +10,7 @@ from typing import Any
 import av
 
 from armcuda.ffmpeg import Container, Frame, Stream, log
-from armcuda.ffmpeg.filtering import hidden_facts
+from armcuda.ffmpeg.filtering import showinfo_fields
 
 _IS_18 = av.__version__.startswith("18.")
 _SITINGS = ("unspecified", "left", "center", "topleft", "top", "bottomleft", "bottom")
@@ -29,7 +29,7 @@ def fraction(rational: Any) -> Fraction:
 
 def chroma_siting(frame: Frame) -> str:
     """Without a tag, chroma is where players look for it: JPEG's in the centre, else left."""
-    tagged = hidden_facts(frame)["cl"] if _IS_18 else _SITINGS[frame.chroma_location]
+    tagged = showinfo_fields(frame)["cl"] if _IS_18 else _SITINGS[frame.chroma_location]
     untagged = "center" if "yuvj" in frame.format.name else "left"
     return untagged if tagged == "unspecified" else tagged
 

@@ -78,7 +78,7 @@ class Filters:
         yield from self.push(None)
 
 
-def hidden_facts(frame: Frame) -> dict[str, str]:
+def showinfo_fields(frame: Frame) -> dict[str, str]:
     """What PyAV does not show: "cl" is the chroma's siting, "sar" the pixel's aspect, and "i" is
     "T" or "B" for the field that comes first."""
     with log.captured() as messages:

@@ -9,7 +9,7 @@ from int8_twin import video_model
 from support import largest_difference, patchy_image, psnr, random_model
 
 from armcuda import Upscaler, _cpu
-from armcuda.ffmpeg.filtering import Filters, hidden_facts
+from armcuda.ffmpeg.filtering import Filters, showinfo_fields
 from armcuda.images.frames.layouts import Layout
 from armcuda.images.frames.planes import Axis, Plane, Resampling
 from armcuda.native import finish
@@ -128,7 +128,7 @@ def test_chroma_stays_where_its_siting_puts_it(siting, down, across, size, model
     frame = frame_of("yuv420p10le", (48, 40), waves, siting)
     result = Upscaler(model, size=size)(frame, branch=0)
     assert (result.width, result.height) == size
-    assert hidden_facts(result)["cl"] == (siting or "unspecified")
+    assert showinfo_fields(result)["cl"] == (siting or "unspecified")
     # A quarter of a pixel off would be 5 levels or more.
     for index, plane in enumerate(planes_of(result)):
         assert np.abs(plane.samples.astype(int) - waves(index, plane))[5:-5, 5:-5].max() < 3.5

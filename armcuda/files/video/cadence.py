@@ -21,7 +21,7 @@ import numpy as np
 
 from armcuda import progress
 from armcuda.ffmpeg import Container, Frame
-from armcuda.ffmpeg.filtering import Filters, hidden_facts
+from armcuda.ffmpeg.filtering import Filters, showinfo_fields
 from armcuda.files.video.combing import Combing, sampled_luma
 from armcuda.files.video.decoding import FrameClock
 from armcuda.files.video.source import Source
@@ -87,7 +87,7 @@ def find_cadence(source: Source, first: Frame, asked: str) -> Cadence:
         is_suspect = is_suspect or is_flagged
         if is_suspect or asked != "auto":
             _weigh(stretch, is_flagged, weights, orders)
-    flagged = "bff" if hidden_facts(first)["i"] == "B" else "tff"
+    flagged = "bff" if showinfo_fields(first)["i"] == "B" else "tff"
     other = "tff" if flagged == "bff" else "bff"
     order = other if orders[other] > 2 * orders[flagged] else flagged
     if soft_frames > frames / 4 and asked != "interlaced":

@@ -23,7 +23,7 @@ _DEFAULT_CODECS = {
 }
 
 
-class Chooser:
+class EncodingChooser:
     def __init__(
         self, source: Source, frames: Frames, size: Size, settings: Settings, streamed: bool
     ) -> None:

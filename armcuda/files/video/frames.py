@@ -14,7 +14,7 @@ import av
 
 from armcuda.ffmpeg import Frame, log
 from armcuda.ffmpeg.compat import fraction
-from armcuda.ffmpeg.filtering import Filters, hidden_facts
+from armcuda.ffmpeg.filtering import Filters, showinfo_fields
 from armcuda.files.video.cadence import find_cadence
 from armcuda.files.video.damage import Damage
 from armcuda.files.video.decoding import Decoder
@@ -208,7 +208,7 @@ def _kind(frame: Frame) -> tuple[object, ...]:
 
 
 def _aspect(frame: Frame) -> Fraction:
-    return Fraction(hidden_facts(frame)["sar"]) or Fraction(1)
+    return Fraction(showinfo_fields(frame)["sar"]) or Fraction(1)
 
 
 def _tagged(frames: Iterable[Frame], described: FrameFormat) -> Iterator[Frame]:

@@ -14,17 +14,17 @@ from armcuda.files.enlarging import Enlarger
 from armcuda.files.ledger import source_stamp
 from armcuda.files.settings import Settings
 from armcuda.files.video import stripping, tags, y4m
-from armcuda.files.video.choosing import Chooser
+from armcuda.files.video.choosing import EncodingChooser
 from armcuda.files.video.damage import Damage, DamageError
 from armcuda.files.video.encoding import EncodedFrame
 from armcuda.files.video.frames import Frames, cropped_format
-from armcuda.files.video.making import Maker
 from armcuda.files.video.pieces import Pieces
 from armcuda.files.video.source import Film, Pipe, described, is_cover
 from armcuda.files.video.stills import judged_content, pipeline_for
 from armcuda.files.video.survey import Survey, survey
 from armcuda.files.video.timeline import Window
 from armcuda.files.video.tracks import MUXERS, PLAIN_MOV_TEXT, Track, tracks_of
+from armcuda.files.video.transcoding import Transcoder
 from armcuda.files.video.writing import Writer
 
 
@@ -70,7 +70,9 @@ class VideoTask:
                 content = judged_content(frames)
                 self.pipeline = pipeline_for(source, frames.format, settings.upscaler, content)
             copied = self._kept(tracks_of(container, source), wanted, streamed)
-            chooser = Chooser(source, frames, self.pipeline.sizing.result, settings, streamed)
+            chooser = EncodingChooser(
+                source, frames, self.pipeline.sizing.result, settings, streamed
+            )
             self._encoding = chooser.choose(wanted, copied)
             self._copied = {track.stream.index: track.codec for track in copied}
             self.notes += [*self._notes_on(copied, wanted), *chooser.notes]
@@ -90,15 +92,15 @@ class VideoTask:
         if isinstance(film, Pipe):  # it cannot be read again
             yield True
             return
-        maker = self._maker(enlarger)
+        transcoder = self._transcoder(enlarger)
         if self._settings.map:
-            maker.enlarge_first_frame()
+            transcoder.enlarge_first_frame()
         # Pieces can be joined only if their encoders wrote the same header, after the same model.
         identity = f"{key} {self._stamp} {self._encoding.header.hex()} {self.pipeline.describe()}"
         self._pieces = pieces = Pieces(target, identity)
         try:
             with naming_a_full_disk(target):
-                self._complete(pieces, maker, film)
+                self._complete(pieces, transcoder, film)
             with pieces.joining() as is_ours:
                 yield is_ours
         except DamageError:
@@ -108,10 +110,10 @@ class VideoTask:
             pieces.remove_if_unused()
             raise
 
-    def _complete(self, pieces: Pieces, maker: Maker, film: Path) -> None:
+    def _complete(self, pieces: Pieces, transcoder: Transcoder, film: Path) -> None:
         try:
             while True:
-                maker.make(pieces)
+                transcoder.make(pieces)
                 if source_stamp(film) != self._stamp:
                     raise DamageError("it changed while it was being read")
                 if pieces.await_others():
@@ -138,13 +140,13 @@ class VideoTask:
         film = self._source.film.origin
         if isinstance(film, Pipe):
             film.stop_keeping()
-        for frame in self._pieces.frames() if self._pieces else self._maker(enlarger).whole():
+        for frame in self._pieces.frames() if self._pieces else self._transcoder(enlarger).whole():
             progress.report(0)
             yield frame
 
-    def _maker(self, enlarger: Enlarger) -> Maker:
+    def _transcoder(self, enlarger: Enlarger) -> Transcoder:
         has_deadline = self._settings.deadline_ms is not None
-        return Maker(self._frames, self.pipeline, self._encoding, enlarger, has_deadline)
+        return Transcoder(self._frames, self.pipeline, self._encoding, enlarger, has_deadline)
 
     def _kept(self, tracks: list[Track], container: str, streamed: bool) -> list[Track]:
         if container == "y4m":

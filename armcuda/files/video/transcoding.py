@@ -30,7 +30,7 @@ class _PieceEnd(NamedTuple):
     following: int
 
 
-class Maker:
+class Transcoder:
     def __init__(
         self,
         frames: Frames,
