@@ -13,7 +13,6 @@ import numpy as np
 import onnx
 import onnxruntime
 import torch
-from armcuda.export.to_onnx import OnnxNodes, add_program
 from harness import Frame, time_in_turns
 from peer_program import peer_program
 from torch_peer import TorchPeer
@@ -21,6 +20,7 @@ from torch_peer import TorchPeer
 from armcuda.data.metrics import psnr
 from armcuda.models.model import Model
 from armcuda.networks.to_ncnn import INPUT_BLOB, OUTPUT_BLOB, NcnnLayers
+from armcuda.networks.to_onnx import OnnxNodes, add_program
 
 os.environ["CI"] = "true"  # or importing OpenVINO reports to its makers
 import openvino

@@ -12,7 +12,7 @@ from file_support import all_names, command_line, run_python
 from video_support import ffmpeg, frame_times, make_video, packets
 
 from armcuda import upscale_file
-from armcuda.files.video import making
+from armcuda.files.video import transcoding
 from armcuda.files.video.encoding import Encoding
 from armcuda.files.video.pieces import Pieces
 
@@ -29,8 +29,8 @@ FILM = "-f lavfi -i testsrc2=48x32:25:6 -f lavfi -i sine=d=6:r=48000"
 
 @pytest.fixture
 def short_pieces(monkeypatch):
-    monkeypatch.setattr(making, "SECONDS", 1)
-    monkeypatch.setattr(making, "FRAMES", 1)
+    monkeypatch.setattr(transcoding, "SECONDS", 1)
+    monkeypatch.setattr(transcoding, "FRAMES", 1)
 
 
 @pytest.fixture
