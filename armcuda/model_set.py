@@ -43,8 +43,8 @@ class ModelSet:
         else:
             self.source = model = open_model(source, backend=placement.backend)
             self.placement = placement.for_model(model)
-            is_named = isinstance(source, str | os.PathLike)
-            self.chosen = name = os.fspath(source) if is_named else model.architecture
+            name = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+            self.chosen = name = name or model.architecture
             self._scales = {name: (model.scale,)}
             self._runners[name, model.scale] = self._new_runner(name, model)
 

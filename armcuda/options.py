@@ -32,7 +32,7 @@ class Option:
             raise ValueError(f"{name} must be one of {', '.join(self.choices)}, not {value!r}")
         if self.limits:
             whole, (lowest, highest) = self.kind is int, self.limits
-            is_number = isinstance(value, Integral if whole else Real) and type(value) is not bool
+            is_number = type(value) is not bool and isinstance(value, Integral if whole else Real)
             if not (is_number and lowest <= value <= highest):
                 wanted = "a whole number" if whole else "a number"
                 raise ValueError(

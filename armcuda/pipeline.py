@@ -145,10 +145,8 @@ class Pipeline(Passes):
         reuse: bool = False,
     ) -> list[Routing]:
         dial = dial if dial.deadline_ms is None else self._dial_within(dial.deadline_ms)
-        return [
-            Routing(dial, None if index else branches, history and history.passes[index], reuse)
-            for index in range(len(self.runners))
-        ]
+        pasts = history.passes if history else [None] * len(self.runners)
+        return [Routing(dial, None if i else branches, past, reuse) for i, past in enumerate(pasts)]
 
     def _dial_within(self, deadline_ms: float) -> Dial:
         """A still picture has no earlier frames to learn the machine's speed from."""
@@ -164,7 +162,7 @@ class Pipeline(Passes):
         placed = self.placement.place(pixels)
         sources = _checked_views(placed, bgr, check)
         direct = out is not None and placed is pixels and not views.may_overlap(pixels, out)
-        result = out if direct else views.new_output(placed, size)
+        result: Pixels = out if direct else views.new_output(placed, size)
         # Looking at the values of a tensor on a GPU would make the call wait for it.
         detect_grey = views.device_of(pixels) == "cpu"
         is_still = views.on_host(placed) and not any(each.history is not None for each in routings)

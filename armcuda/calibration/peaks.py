@@ -22,7 +22,7 @@ def with_peaks(model: Model, pictures: Iterable[Levels]) -> Model:
     programs = model.programs(keep_grey=True)
     if (shape := shape_of_sums(programs, channels=1)) is None:
         return replace(model, peaks=None)
-    units = (picture.astype(np.float32) / 255 for picture in pictures)
+    units = (np.asarray(picture / 255, np.float32) for picture in pictures)
     return replace(model, peaks=extreme_sums(programs, shape, units)[:, :, 1].clip(0))
 
 

@@ -16,8 +16,9 @@ def add_options(parser: argparse._ActionsContainer, names: Iterable[str], **extr
             parser.add_argument(flag_of(name), action="store_true", help=option.help)
             continue
         stated = "" if option.default is None else f" (default: {option.default})"
-        rules = {"type": option.kind, "default": option.default, "choices": option.choices}
-        parser.add_argument(flag_of(name), **rules | {"help": option.help + stated} | extra)
+        rules: dict[str, Any] = {"type": option.kind, "default": option.default}
+        rules |= {"choices": option.choices, "help": option.help + stated, **extra}
+        parser.add_argument(flag_of(name), **rules)
 
 
 def add_machine_options(parser: argparse.ArgumentParser) -> None:

@@ -63,7 +63,7 @@ def names_a_folder(output: str | Path) -> bool:
 
 def expand_wildcards(sources: Sequence[str | Path]) -> Iterator[Path]:
     """Windows's shells leave `*` and `?` to the program, and no name there holds them."""
-    for source in map(os.fspath, sources):
+    for source in (os.fspath(each) for each in sources):
         drive, rest = os.path.splitdrive(source)
         if sys.platform != "win32" or not {"*", "?"} & set(rest):
             yield Path(source)

@@ -13,8 +13,10 @@ Samples = NDArray[Any]
 Mask = NDArray[np.bool_]
 
 _HUGE = 1e30  # no measurement is this large, but most marks for no data in floats are
-_CUSTOMARY_MARKS = (-999, -9999, -99999, -999999, -32767, -32768, 32767, 65535, 2**32 - 1)
-_CUSTOMARY_MARKS += (-(2**31), 1 - 2**31, 2**31 - 1)
+_CUSTOMARY_MARKS = (
+    *(-999, -9999, -99999, -999999, -32767, -32768, 32767, 65535),
+    *(-(2**31), 1 - 2**31, 2**31 - 1, 2**32 - 1),
+)
 _FAR = 1e4  # any value is a mark if it lies this many times the others' range away from them
 _FILL_STEPS = (1, 2, 4, 8, 16, 32)
 

@@ -91,7 +91,7 @@ class _Span:
         )
 
     def patches(self, patch: int) -> NDArray[np.int64]:
-        return np.array(self.source[::patch]) % self._length // patch
+        return np.array([start % self._length // patch for start in self.source[::patch]])
 
 
 def read_window(image: Image, rows: range, columns: range) -> Image:

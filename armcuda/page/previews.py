@@ -95,7 +95,7 @@ class Previews:
         try:
             at = open_subjects(entry.path)  # not kept, or it would displace the picture in view
             subject = at(0)
-            subject = at(subject.frames / subject.rate / 10) if subject.rate else subject
+            subject = at(subject.frames / float(subject.rate) / 10) if subject.rate else subject
         except (ValueError, OSError) as error:
             raise ValueError(explain(entry.path, error)) from error
         size = subject.size
@@ -118,16 +118,16 @@ class Previews:
         }
 
     def estimate(self, request: Request) -> dict[str, Any]:
-        *file, words = self._key(request)
+        entry, time, words = self._key(request)
         # The strength hardly changes the speed, and each new upscaler would be timed again.
-        subject, pipeline, _ = self._parts(*file, _without(words, "strength"))
+        subject, pipeline, _ = self._parts(entry, time, _without(words, "strength"))
         try:
-            seconds = self._file_speeds(file[0], pipeline.sizing.result, request.get("format"))
+            seconds = self._file_speeds(entry, pipeline.sizing.result, request.get("format"))
         except (ValueError, OSError):  # saving will say why, and the preview goes on
             return {"seconds": None}
         # A film's sample has been through a luma network, which is much slower on RGB.
         if not subject.rate or any(runner.model.channels > 1 for runner in pipeline.runners):
-            seconds += pipeline.estimate_ms()[1] * self._plans(*file, words).cost / 1000
+            seconds += pipeline.estimate_ms()[1] * self._plans(entry, time, words).cost / 1000
         return {"seconds": seconds * subject.frames}
 
     def _key(self, request: Request) -> tuple[Any, ...]:
@@ -160,7 +160,8 @@ class Previews:
         name = options.get("model")
         if name is None or (name in SUITS and name not in FETCHED):
             return Upscaler(**options)
-        upscaler = Upscaler(**options | {"model": self._models(name)})
+        options["model"] = self._models(name)
+        upscaler = Upscaler(**options)
         upscaler.runner.name = Path(name).name
         return upscaler
 
