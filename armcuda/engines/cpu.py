@@ -63,7 +63,7 @@ class CpuEngine:
     def _int8_for(self, image: Image, out: Image) -> Int8Executor | None:
         if not self._may_use_integers:
             return None
-        if self._model.channels == 1:
+        if self._model.peaks is not None:
             is_plane = image.pixels.shape[2] == 1 and not (image.holds_floats or out.holds_floats)
             return self._int8_for_planes if is_plane else None
         return self._int8_for_bytes if sample_type(out.pixels) == "uint8" else self._int8_for_deep
