@@ -119,7 +119,7 @@ def test_a_file_and_an_array_get_the_same_pixels(tmp_path, asked):
     pixels = patchy_image(22, 30, channels=4)
     Pillow.fromarray(pixels).save(tmp_path / "a.png")
     written = Pillow.open(armcuda.upscale_file(tmp_path / "a.png", **asked))
-    assert np.array_equal(written, armcuda.upscale(pixels, **asked))
+    assert np.array_equal(written, armcuda.upscale(pixels, model="auto", **asked))
 
 
 @pytest.mark.parametrize("scale", [1, 2, 7])
