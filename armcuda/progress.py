@@ -7,7 +7,7 @@ handles Ctrl-C at the same moments.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 Observer = Callable[[float], object]
@@ -37,5 +37,7 @@ def observed(observer: Observer) -> Iterator[None]:
 
 def part(start: float, end: float) -> AbstractContextManager[None]:
     """Counts the work inside as this stretch of the work around it."""
+    if (start, end) == (0, 1):
+        return nullcontext()
     outer = _observer.get()
     return observed(lambda share: outer(start + share * (end - start)))

@@ -31,7 +31,7 @@ def is_instance(value: object, module: str, name: str) -> bool:
 
 
 def is_tensor(pixels: object) -> bool:
-    return is_instance(pixels, "torch", "Tensor")
+    return type(pixels) is not np.ndarray and is_instance(pixels, "torch", "Tensor")
 
 
 def array_library(pixels: Pixels) -> Any:

@@ -65,6 +65,7 @@ class Planner:
         self.model, self.patch, self._threads = model, model.patch, threads
         self._most_branches = max(most_branches, model.branches)
         self.rule = rule or (model.tables.default_rule if model.tables else RULES[0])
+        self._last_lookup: tuple[float, OneBranch | ByBin] = math.nan, OneBranch(0)
         layer_costs = [model.layer_costs(branch) for branch in range(model.branches)]
         self._native = _cpu.Planner(layer_costs, model.fold)
 
@@ -128,5 +129,9 @@ class Planner:
                 "`armcuda calibrate`, or put its .state file beside an ARM authors' checkpoint"
             )
         eta = self.tables.default_eta[self.rule] if dial.eta is None else float(dial.eta)
-        branch_of_bin = self.tables.branch_of_bin(self.rule, eta, self.model.costs)
-        return ByBin(branch_of_bin) if np.ptp(branch_of_bin) else OneBranch(int(branch_of_bin[0]))
+        last_eta, route = self._last_lookup  # most callers keep to one eta
+        if eta != last_eta:
+            by_bin = self.tables.branch_of_bin(self.rule, eta, self.model.costs)
+            route = ByBin(by_bin) if np.ptp(by_bin) else OneBranch(int(by_bin[0]))
+            self._last_lookup = eta, route
+        return route
