@@ -6,6 +6,8 @@ import struct
 import av
 import numpy as np
 
+from armcuda.ffmpeg.scheduling import keeping_priority
+
 
 def box(kind, *content):
     return struct.pack(">I4s", 8 + sum(map(len, content)), kind) + b"".join(content)
@@ -16,7 +18,7 @@ def coded_picture(pixels, codec, bits=8, transfer=13, grey=False):
     frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
     file, pixel_format = io.BytesIO(), "yuv420p" if bits == 8 else "yuv420p10le"
     pixel_format = pixel_format.replace("yuv420p", "gray") if grey else pixel_format
-    with av.open(file, "w", format="mp4") as container:
+    with keeping_priority(), av.open(file, "w", format="mp4") as container:
         stream = container.add_stream(codec, 1, {"crf": "10", "x265-params": "log-level=none"})
         coder = stream.codec_context
         coder.width, coder.height, coder.pix_fmt = frame.width, frame.height, pixel_format

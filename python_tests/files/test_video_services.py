@@ -14,6 +14,7 @@ from video_support import (
     decoded,
     ffmpeg,
     ffprobe,
+    make_video,
     planes,
     tool,
     video_stream,
@@ -191,3 +192,10 @@ assert os.wait()[1] == 0
 def test_a_forked_child_can_enlarge_a_frame_whatever_other_threads_were_doing():
     finished = run_python(FORK_WHILE_CAPTURING)
     assert finished.returncode == 0, finished.stderr
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getscheduler"), reason="needs Linux's scheduler")
+def test_encoding_av1_leaves_the_callers_priority(tmp_path):
+    before = os.sched_getscheduler(0)
+    upscale_file(make_video(tmp_path / "in.mp4"), codec="av1", scale=2, duration=0.1)
+    assert os.sched_getscheduler(0) == before

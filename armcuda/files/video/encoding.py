@@ -17,6 +17,7 @@ from armcuda import progress
 from armcuda.ffmpeg import Container, Frame, Stream, log
 from armcuda.ffmpeg.compat import open_container
 from armcuda.ffmpeg.filtering import Filters
+from armcuda.ffmpeg.scheduling import keeping_priority
 from armcuda.files.video.encoders import Encoder
 from armcuda.files.video.pixels import FrameFormat, conversion, padded
 from armcuda.files.video.tracks import MUXERS
@@ -117,7 +118,8 @@ class Encoding:
         trial = open_container(io.BytesIO(), "w", muxer, container_options=self.muxer_options)
         try:
             codec = self.add_stream(trial).codec_context
-            trial.start_encoding()
+            with keeping_priority():
+                trial.start_encoding()
             yield codec
         finally:
             with suppress(av.FFmpegError):  # some cannot finish without a packet

@@ -19,6 +19,7 @@ import av
 from armcuda import progress
 from armcuda.ffmpeg import Container, Packet, Stream
 from armcuda.ffmpeg.compat import open_container
+from armcuda.ffmpeg.scheduling import keeping_priority
 from armcuda.files.video import stripping, tags, timecode
 from armcuda.files.video.damage import Damage
 from armcuda.files.video.encoding import EncodedFrame, Encoding
@@ -53,7 +54,8 @@ class Writer:
             else:
                 output.metadata.update(self._with_moved_timecode(tags.container_tags(original)))
                 output.set_chapters(tags.chapters(original, self.window))
-            output.start_encoding()
+            with keeping_priority():
+                output.start_encoding()
             tracks = self._video_packets(frames, video), self._other_packets(original, copiers)
             for _, packet in heapq.merge(*tracks, key=itemgetter(0)):
                 output.mux(packet)
