@@ -41,6 +41,7 @@ def needed_context(
     noise = np.random.default_rng(0).integers(256, size=(side, side, 3), dtype=np.uint8)
     tiles = [tile.astype(np.float32) / 255 for tile in (noise, *hardest)]
     branches = range(1, model.branches)
+    machine = replace(machine, precision="fp32")  # rounding would count as a seam
     middle = slice((rings * patch + RIM) * model.scale, ((rings + 1) * patch - RIM) * model.scale)
 
     def lone_patches(context: int) -> Iterator[NDArray[np.float32]]:

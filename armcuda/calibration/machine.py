@@ -16,11 +16,10 @@ class Machine:
     device: str | None = None
     threads: int | None = None
     backend: str | None = None  # by default the model's own
+    precision: str = "auto"
 
     def upscaler(self, model: AnyModel, rule: str | None = None) -> Upscaler:
-        return Upscaler(
-            model, rule=rule, backend=self.backend, device=self.device, threads=self.threads
-        )
+        return Upscaler(model, rule=rule, **vars(self))
 
 
 def with_blank_tables(model: AnyModel, patch: int, operator: str) -> AnyModel:

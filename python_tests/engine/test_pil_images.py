@@ -78,8 +78,9 @@ def test_inks_are_enlarged_as_the_light_that_they_leave():
 def test_floats_of_any_range_keep_it():
     unit = PIXELS[:, :, 0] / np.float32(255)
     unit[0, :2] = 0, 1
-    result = armcuda.upscale(Image.fromarray(unit * 900 - 50))
-    assert largest_difference(np.asarray(result), armcuda.upscale(unit) * 900 - 50) < 0.01
+    exact = armcuda.Upscaler(precision="fp32")
+    result = exact(Image.fromarray(unit * 900 - 50))
+    assert largest_difference(np.asarray(result), exact(unit) * 900 - 50) < 0.01
 
 
 def test_an_image_from_a_jpeg_gets_the_model_for_lossy_input():

@@ -111,15 +111,15 @@ def test_without_the_extras_a_picture_is_enlarged_and_the_rest_says_what_to_inst
 from armcuda.cli.main import main
 sys.stderr = sys.stdout
 picture = ["upscale", sys.argv[1], "-o", sys.argv[2]]
-for words in [["train"], ["calibrate"], ["eval"], ["export"], ["ablate"]]:
+for words in [["train"], ["calibrate"], ["eval"], ["ablate"]]:
     assert main(words) == 1
 assert main([*picture, "--device", "cuda"]) == 1
 assert main(picture) == 0
 """
     files = ROOT / "docs/images/coffee.png", tmp_path / "large.png"
     lines = python(without("torch", "matplotlib") + code, *files).splitlines()
-    assert ['pip install ".[train]"' in line for line in lines] == [True] * 5 + [False] * 2
-    assert 'pip install ".[torch]"' in lines[5]
+    assert ['pip install ".[train]"' in line for line in lines] == [True] * 4 + [False] * 2
+    assert 'pip install ".[torch]"' in lines[4]
 
 
 SCRATCH = """

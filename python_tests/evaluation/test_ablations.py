@@ -1,6 +1,7 @@
 """`armcuda ablate` at a tiny size, and its shortcuts against real runs."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ def test_a_curve_is_what_calibrate_and_eval_measure(tmp_path, capsys, checkpoint
     folders = PictureFolder(photos, 2), PictureFolder(test, 2)
     curve = Bench.of(open_trained(str(checkpoint)), *folders, OPERATORS, Machine()).curve()
     succeed(capsys, "calibrate", checkpoint, photos, "-o", path)
+    replace(Model.load(path), ranges=None).save(path)  # the bench does not round to int8
     etas = [f"--eta={eta}" for eta in distinct_etas(Model.load(path), "psnr")[::6]]
     rows = json.loads(
         succeed(capsys, "eval", test, "--model", path, "--rule=psnr", "--json", *etas)

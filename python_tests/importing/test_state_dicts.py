@@ -26,6 +26,9 @@ from armcuda.models.catalogue import open_model
 from armcuda.models.importing.pickles import read_pickle
 from armcuda.models.importing.recognising import ESRGAN_CONTEXT
 
+# Random weights do not enlarge a picture.
+pytestmark = pytest.mark.filterwarnings("ignore:.*does not enlarge a test picture")
+
 
 @pytest.fixture
 def path(tmp_path):

@@ -214,7 +214,7 @@ def test_a_warm_start_at_another_scale_adds_the_same_detail_reduced(scale):
     given = random_weights(graph)
     donor, supernet = Supernet(graph, given), Supernet(backbone_graph("plain", scale, (8,)))
     warm_start(supernet, graph, given)
-    theirs, ours = (net(image) - net(image, 0) for net in (donor, supernet))
+    theirs, ours = ((net(image) - net(image, 0)).contiguous() for net in (donor, supernet))
     wanted = torch.nn.functional.avg_pool2d(torch.kron(theirs, torch.ones(scale, scale)), 4)
     assert wanted.std() > 1e-3 and torch.allclose(ours, wanted, atol=1e-5)
 
