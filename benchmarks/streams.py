@@ -2,7 +2,7 @@
 
 import io
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -13,22 +13,23 @@ import harness
 import numpy as np
 
 from armcuda import Stream, Upscaler
+from armcuda.data.metrics import psnr
 
 Frames = list[av.VideoFrame]
 
-SMALL, CRF = (960, 540), "23"
+SMALL, CRFS = (960, 540), (20, 23, 26, 29)
 DEADLINE_MS, SETTLING_FRAMES = 16, 10
 FIRST_FRAME = 30  # of a clip: its encoder has settled by then
 
 
-def damaged(frames: Frames) -> Frames:
+def damaged(frames: Frames, size: tuple[int, int] = SMALL, crf: int = 23) -> Frames:
     """Downscaled, and through H.264."""
     file = io.BytesIO()
     with av.open(file, "w", "matroska") as container:
-        stream = container.add_stream("libx264", 30, {"crf": CRF, "preset": "veryfast"})
-        stream.width, stream.height, stream.thread_count = *SMALL, 1
+        stream = container.add_stream("libx264", 30, {"crf": str(crf)})
+        stream.width, stream.height, stream.thread_count = *size, 1
         for index, frame in enumerate(frames):
-            small = frame.reformat(*SMALL, "yuv420p", interpolation="BICUBIC")
+            small = frame.reformat(*size, "yuv420p", interpolation="BICUBIC")
             small.pts, small.time_base, small.pict_type = index, Fraction(1, 30), 0
             container.mux(stream.encode(small))
         container.mux(stream.encode())
@@ -78,10 +79,27 @@ def under_a_deadline(frames: Frames, threads: int) -> dict[str, str]:
     }
 
 
+def gains(truths: Frames, threads: int) -> dict[str, str]:
+    """Each clip is halved, coded and enlarged again."""
+    size, cells = (truths[0].width, truths[0].height), {}
+
+    def luma_psnr(results: Iterable[av.VideoFrame]) -> float:
+        pairs = [[each.to_ndarray()[: size[1]] for each in frames] for frames in (results, truths)]
+        return psnr(*map(np.stack, pairs))
+
+    for crf in CRFS:
+        frames = damaged(truths, (size[0] // 2, size[1] // 2), crf)
+        ours = luma_psnr(map(Upscaler("video", 2, threads=threads).stream(), frames))
+        lanczos = luma_psnr(frame.reformat(*size, interpolation="LANCZOS") for frame in frames)
+        cells[f"`video` at CRF {crf}"] = f"{ours - lanczos:+.2f}"
+    return cells
+
+
 def main() -> None:
     parser = harness.common_options(__doc__)
     parser.add_argument("clips", nargs="*", type=Path, help="videos")
     parser.add_argument("--frames", type=int, default=24, help="taken from each")
+    parser.add_argument("--quality", action="store_true", help="measure that in place of speed")
     parser.set_defaults(rounds=3)
     options = parser.parse_args()
     clips = options.clips or sorted((harness.DATA / "video").glob("*.mp4"))
@@ -91,10 +109,14 @@ def main() -> None:
     for path in clips:
         with av.open(path) as container:
             decoded = islice(container.decode(video=0), FIRST_FRAME, FIRST_FRAME + options.frames)
-            frames = damaged(list(decoded))
+            truths = list(decoded)
+        if options.quality:
+            columns[path.stem] = gains(truths, options.threads)
+            continue
+        frames = damaged(truths)
         columns[path.stem] = frame_times(frames, options.threads, options.rounds)
         columns[path.stem] |= under_a_deadline(frames, options.threads)
-    harness.print_table("540p to 1080p", columns)
+    harness.print_table("Luma over Lanczos, dB" if options.quality else "540p to 1080p", columns)
 
 
 if __name__ == "__main__":

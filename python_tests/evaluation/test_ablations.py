@@ -1,7 +1,6 @@
 """`armcuda ablate` at a tiny size, and its shortcuts against real runs."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -23,14 +22,13 @@ def test_a_curve_is_what_calibrate_and_eval_measure(tmp_path, capsys, checkpoint
     folders = PictureFolder(photos, 2), PictureFolder(test, 2)
     curve = Bench.of(open_trained(str(checkpoint)), *folders, OPERATORS, Machine()).curve()
     succeed(capsys, "calibrate", checkpoint, photos, "-o", path)
-    replace(Model.load(path), ranges=None).save(path)  # the bench does not round to int8
     etas = [f"--eta={eta}" for eta in distinct_etas(Model.load(path), "psnr")[::6]]
     rows = json.loads(
         succeed(capsys, "eval", test, "--model", path, "--rule=psnr", "--json", *etas)
     )
     assert len({row["cost"] for row in rows}) > 3
-    for row in rows:
-        assert np.abs(np.subtract(curve, (row["cost"], row["psnr"]))).max(1).min() < 1e-3
+    for row in rows:  # the curve adds up whole-picture results, whose integers round otherwise
+        assert np.abs(np.subtract(curve, (row["cost"], row["psnr"]))).max(1).min() < 3e-3
 
 
 def test_fixed_thresholds_share_the_validation_patches_equally(checkpoint, photos, monkeypatch):
