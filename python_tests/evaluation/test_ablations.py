@@ -17,7 +17,11 @@ from armcuda.models.tables import OPERATORS
 from armcuda.training.checkpoint import open_trained
 
 
-def test_a_curve_is_what_calibrate_and_eval_measure(tmp_path, capsys, checkpoint, photos):
+def test_a_curve_is_what_calibrate_and_eval_measure(
+    tmp_path, capsys, checkpoint, photos, monkeypatch
+):
+    # The bench does not round to int8, which would move the tables a little.
+    monkeypatch.setattr("armcuda.calibration.calibrate.with_ranges", lambda model, *_: model)
     test, path = picture_folder(tmp_path / "test", 2, first=3), tmp_path / "model.safetensors"
     folders = PictureFolder(photos, 2), PictureFolder(test, 2)
     curve = Bench.of(open_trained(str(checkpoint)), *folders, OPERATORS, Machine()).curve()
@@ -27,8 +31,8 @@ def test_a_curve_is_what_calibrate_and_eval_measure(tmp_path, capsys, checkpoint
         succeed(capsys, "eval", test, "--model", path, "--rule=psnr", "--json", *etas)
     )
     assert len({row["cost"] for row in rows}) > 3
-    for row in rows:  # the curve adds up whole-picture results, whose integers round otherwise
-        assert np.abs(np.subtract(curve, (row["cost"], row["psnr"]))).max(1).min() < 3e-3
+    for row in rows:
+        assert np.abs(np.subtract(curve, (row["cost"], row["psnr"]))).max(1).min() < 1e-3
 
 
 def test_fixed_thresholds_share_the_validation_patches_equally(checkpoint, photos, monkeypatch):
