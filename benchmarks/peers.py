@@ -53,6 +53,8 @@ def best_peers(
 
 
 def openvino_precision() -> str:
+    if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":  # it would still ask for bf16, and fail
+        return "f32"
     return openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name()
 
 

@@ -12,10 +12,11 @@ AVX2 = {"ARMCUDA_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
 SECTIONS = {
     "peers": ("compare.py --only compact span fsrcnn carn plain defaults restore", {}),
     "esrgan": ("compare.py --only esrgan --layouts interleaved --rounds 3", {}),
-    "avx2": ("compare.py --only compact plain defaults --peers openvino", AVX2),
+    "avx2": ("compare.py --only compact defaults --peers openvino --rounds 3", AVX2),
     "dial": ("compare.py --only dial scaling", {}),
     "interfaces": ("interfaces.py", {}),
     "streams": ("streams.py", {}),
+    "gains": ("streams.py --quality", {}),
     "films": ("video.py speed", {}),
     "rounding": ("rounding.py", {}),
     "deadline": ("deadline.py -o {images}/deadline.png", {}),
