@@ -38,14 +38,14 @@ def copy_pixels(
         return
     # Through a new view: autograd refuses one that was made before its base had gradients.
     old, (height, width) = gatherable(target.pixels)[:], target.shape
-    new = _in_blocks(gatherable(source.pixels), height // source.shape[0])
+    new = in_blocks(gatherable(source.pixels), height // source.shape[0])
     if where is not None:
         grid = array_library(old).as_tensor(where, device=old.device)
-        new = new.where(_in_blocks(grid, cell)[:height, :width, None], old)
+        new = new.where(in_blocks(grid, cell)[:height, :width, None], old)
     old.copy_(new)
 
 
-def _in_blocks(tensor: Pixels, side: int) -> Pixels:
+def in_blocks(tensor: Pixels, side: int) -> Pixels:
     return tensor.repeat_interleave(side, 0).repeat_interleave(side, 1) if side > 1 else tensor
 
 

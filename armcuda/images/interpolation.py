@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from armcuda import _cpu
+from armcuda.images.copying import in_blocks
 from armcuda.images.lanczos import NativeResampling, Taps, store_unit_tensor, unit_tensor
 from armcuda.images.views import Image, on_host
 from armcuda.native import finish, instruction_set, thread_count
@@ -77,6 +78,6 @@ def _interpolate_in_torch(
     values = (values if source.bgr == target.bgr else values.flip(0)).permute(1, 2, 0)
     if mask is not None:
         filled = torch.tensor(mask, device=values.device)
-        filled = filled.repeat_interleave(side, 0).repeat_interleave(side, 1)[:height, :width]
+        filled = in_blocks(filled, side)[:height, :width]
         values = torch.where(filled[:, :, None], values, unit_tensor(target))
     store_unit_tensor(values, target)

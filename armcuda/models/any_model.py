@@ -14,7 +14,6 @@ from armcuda.models.tables import Tables
 
 KIND = "model"
 UNCALIBRATED_PATCH = 32
-INTERPOLATION_REACH = 2
 # By the extra that installs each.
 GUEST_NAMES = {"torch": "torch", "spandrel": "spandrel", "onnx": "ONNX Runtime", "ncnn": "ncnn"}
 

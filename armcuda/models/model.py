@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from armcuda.models.any_model import INTERPOLATION_REACH, KIND, AnyModel, LayerCost
+from armcuda.images.views import INTERPOLATION_RADIUS
+from armcuda.models.any_model import KIND, AnyModel, LayerCost
 from armcuda.models.container import Tensors, damage_named, read_container, with_prefix
 from armcuda.models.ranges import Ranges
 from armcuda.models.tables import Tables
@@ -91,7 +92,7 @@ class Model(AnyModel):
     def reach(self) -> int:
         # Inside a region a deep network sees further than its context, though ever more faintly.
         radius = min(receptive_radius(self.graph), self.context + FAINT_REACH)
-        return max(radius, INTERPOLATION_REACH)
+        return max(radius, INTERPOLATION_RADIUS)
 
     @cached_property
     def cuts_context(self) -> bool:
