@@ -119,8 +119,9 @@ def on_disk(rgb: Frame, folder: Path) -> dict[str, Case]:
         "JPEG file": (file("many/0.jpg", model="restore"), restore, 1),
         "Folder of JPEGs": (file("many", model="restore"), restore, FILES),
         "Film": (file("a.mp4", model="video", scale=2), luma, FILM_FRAMES),
-        "`eval`": (evaluate, plain, 1),
-        "`eval --protocol paper`": (partial(evaluate, "--protocol", "paper"), plain, 1),
+        # It reports the widest branch and interpolation too.
+        "`eval`": (evaluate, plain, 2),
+        "`eval --protocol paper`": (partial(evaluate, "--protocol", "paper"), plain, 2),
     }
 
 

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from armcuda import _cpu
 from armcuda.data.reduction import Levels
+from armcuda.images.views import Image
+from armcuda.native import finish, instruction_set, thread_count
 
 EXACT_PSNR = 100.0  # stands for infinity, which neither a mean nor JSON can hold
-_LUMA = np.array([65.481, 128.553, 24.966], np.float32) / 255
 SSIM_WINDOW = 11
-_BLOCK = 64
+
+
+class Quality(NamedTuple):
+    psnr: float
+    psnr_y: float  # Y is that of MATLAB's `rgb2ycbcr`, from 16 to 235, not rounded
+    ssim_y: float  # Wang et al.'s index, with an 11x11 Gaussian window wherever it fits whole
 
 
 def shave(picture: Levels, border: int) -> Levels:
@@ -38,38 +46,16 @@ def psnr(first: NDArray[np.generic], second: NDArray[np.generic]) -> float:
     return decibels(float(np.square(errors, out=errors).mean(dtype=np.float64)))
 
 
-def luma(picture: Levels) -> NDArray[np.float32]:
-    """Y of MATLAB's `rgb2ycbcr`, from 16 to 235, not rounded."""
-    return np.asarray(picture.astype(np.float32) @ _LUMA + 16, np.float32)
+def compare(result: Levels, truth: Levels) -> Quality:
+    """Of two RGB pictures, whose sides are at least `SSIM_WINDOW`."""
+    result, truth = _packed(result), _packed(truth)  # held, as a native image is only an address
+    images = Image(result).native(), Image(truth).native()
+    bands = finish(_cpu.comparing(*images, instruction_set(), thread_count(None)), share=1)
+    height, width = truth.shape[:2]
+    windows = (height - SSIM_WINDOW + 1) * (width - SSIM_WINDOW + 1)
+    error, luma_error, ssim = (bands.sum(0) / (truth.size, height * width, windows)).tolist()
+    return Quality(decibels(error), decibels(luma_error), ssim)
 
 
-def ssim(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
-    """Wang et al.'s index of two planes: an 11x11 Gaussian window, wherever it fits whole."""
-    height, width = (side - SSIM_WINDOW + 1 for side in first.shape)
-    total = 0.0
-    for top in range(0, height, _BLOCK):
-        rows = slice(top, top + _BLOCK + SSIM_WINDOW - 1)
-        x, y = first[rows].astype(np.float64), second[rows].astype(np.float64)
-        mean_x, mean_y, squares, product = _blur(np.stack([x, y, x * x + y * y, x * y]))
-        crossed, squared = mean_x * mean_y, mean_x**2 + mean_y**2
-        brightness = (2 * crossed + 2.55**2) / (squared + 2.55**2)
-        structure = (2 * (product - crossed) + 7.65**2) / (squares - squared + 7.65**2)
-        total += float((brightness * structure).sum())
-    return float(total / (height * width))
-
-
-def _blur(planes: NDArray[np.float64]) -> NDArray[np.float64]:
-    # As products with a banded matrix, which are many times faster than eleven shifted sums.
-    def band(size: int) -> NDArray[np.float64]:
-        offsets = np.arange(size)[:, None] - np.arange(size - SSIM_WINDOW + 1) - SSIM_WINDOW // 2
-        taps = np.exp(-(offsets**2) / (2 * 1.5**2)) * (abs(offsets) <= SSIM_WINDOW // 2)
-        return np.asarray(taps / taps.sum(0))
-
-    down = band(planes.shape[1]).T @ planes
-    across = band(_BLOCK + SSIM_WINDOW - 1)
-    starts = range(0, down.shape[2] - SSIM_WINDOW + 1, _BLOCK)
-    blocks = (down[:, :, left : left + len(across)] for left in starts)
-    return np.concatenate(
-        [block @ across[: block.shape[2], : block.shape[2] - SSIM_WINDOW + 1] for block in blocks],
-        2,
-    )
+def _packed(picture: Levels) -> Levels:
+    return picture if picture[0].flags.c_contiguous else np.ascontiguousarray(picture)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
-import torch
-import torch.nn.functional as F
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
+
+from armcuda.images import lanczos, views
+from armcuda.images.lanczos import Taps
+from armcuda.native import thread_count
 
 Levels = NDArray[np.uint8]  # an 8-bit picture: (H, W, 3) RGB, or (H, W, 1) grey
 
@@ -42,8 +46,16 @@ def crop_to_multiple(picture: Levels, scale: int) -> Levels:
 
 def reduce_bicubic(picture: Levels, scale: int) -> Levels:
     """Reduces `(H, W, C)` pixels, whose sides are multiples of `scale`, as `imresize` does."""
-    shortened = _reduce_axis(picture, 0, scale)
-    return _reduce_axis(shortened, 1, scale)
+    for axis in (0, 1):  # one after the other, as MATLAB rounds after each
+        taps = [lanczos.taps_between(side, side) for side in picture.shape[:2]]
+        taps[axis] = _bicubic_taps(picture.shape[axis], scale)
+        reduced = np.empty((len(taps[0][0]), len(taps[1][0]), picture.shape[2]), np.uint8)
+        images = views.Image(picture), views.Image(reduced)
+        lanczos.resize(
+            *images, wrap=False, threads=thread_count(None), rows=taps[0], columns=taps[1]
+        )
+        picture = reduced
+    return picture
 
 
 def reduce_by_area(picture: Levels, scale: int) -> Levels:
@@ -63,22 +75,16 @@ def reduce_at_random(picture: Levels, scale: int, rng: np.random.Generator) -> L
     return np.asarray((total + 2) // 4, np.uint8)
 
 
-def _reduce_axis(picture: Levels, axis: int, scale: int) -> Levels:
-    taps = _taps(scale)
-    margin = (len(taps) - scale) // 2
-    mirrored = np.pad(np.arange(picture.shape[axis]), margin, "symmetric")
-    padded = torch.from_numpy(picture.take(mirrored, axis))[None].permute(0, 3, 1, 2).float()
-    channels = picture.shape[2]
-    kernel = taps.view((-1, 1) if axis == 0 else (1, -1)).expand(channels, 1, -1, -1)
-    stride = (scale, 1) if axis == 0 else (1, scale)
-    reduced = F.conv2d(padded, kernel, stride=stride, groups=channels)
-    # MATLAB rounds halves up, after each pass.
-    return reduced.add_(0.5).clamp_(0, 255).byte()[0].permute(1, 2, 0).numpy()
-
-
-def _taps(scale: int) -> Tensor:
+@lru_cache(maxsize=32)
+def _bicubic_taps(size: int, scale: int) -> Taps:
+    """Beyond its ends the line is mirrored, so those weights join the ones that they repeat."""
     count = 4 * scale + scale % 2
     distance = np.abs(np.arange(count) - (count - 1) / 2) / scale
     near = (1.5 * distance - 2.5) * distance**2 + 1
     far = ((-0.5 * distance + 2.5) * distance - 4) * distance + 2
-    return torch.tensor(np.where(distance <= 1, near, far) / scale, dtype=torch.float32)
+    mirrored = np.pad(np.arange(size), (count - scale) // 2, "symmetric")
+    read = sliding_window_view(mirrored, count)[::scale]
+    first, weights = read.min(1, keepdims=True), np.zeros(read.shape, np.float32)
+    places = np.arange(len(read))[:, None], read - first
+    np.add.at(weights, places, np.where(distance <= 1, near, far) / scale)
+    return first[:, 0].astype(np.int32), weights

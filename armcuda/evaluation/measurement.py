@@ -10,7 +10,7 @@ import numpy as np
 
 from armcuda.data.folders import Example
 from armcuda.data.inputs import Inputs
-from armcuda.data.metrics import luma, psnr, shave, ssim
+from armcuda.data.metrics import compare, shave
 from armcuda.data.reduction import Levels
 from armcuda.evaluation.protocols import Protocol, flops_of
 from armcuda.routing.dial import Dial
@@ -81,12 +81,9 @@ def _figures(
     run = protocol.run(small, dial)
     height, width = run.result.shape[:2]
     result, truth = shave(run.result, model.scale), shave(truth[:height, :width], model.scale)
-    result_y, truth_y = luma(result), luma(truth)
     counts = np.bincount(run.branches.ravel(), minlength=model.branches)
     return Figures(
-        psnr(result, truth),
-        psnr(result_y, truth_y),
-        ssim(result_y, truth_y),
+        *compare(result, truth),
         run.cost,
         float(np.average(flops_of(model), weights=counts)),
         counts.tolist(),

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from armcuda.calibration.machine import Machine, with_blank_tables
 from armcuda.data.inputs import SMALLEST_INPUT
@@ -18,6 +19,7 @@ from armcuda.routing.dial import Dial
 from armcuda.routing.planner import Branches
 
 PAPER_STRIDE = 28
+BATCH = 128  # patches, whose results are held at once
 
 
 def flops_of(model: AnyModel) -> list[int]:
@@ -69,12 +71,13 @@ class PaperPatches:
         side, stride = PAPER_PATCH * scale, PAPER_STRIDE * scale
         height, width = ((count - 1) * stride + side for count in branches.shape)
         total = np.zeros((height, width, 3), np.uint16)
-        layers = np.zeros((height, width, 1), np.uint16)
-        for (row, column), branch in np.ndenumerate(branches):
-            place = np.s_[row * stride :, column * stride :]
-            total[place][:side, :side] += self.upscaler(patches[row, column], branch=int(branch))
-            layers[place][:side, :side] += 1
-        result = ((total + layers // 2) // layers).astype(np.uint8)
+        for branch in np.unique(branches).tolist():
+            places = np.argwhere(branches == branch)
+            for batch in np.split(places, range(BATCH, len(places), BATCH)):
+                results = self.upscaler(patches[*batch.T], branch=branch)
+                for (top, left), each in zip((batch * stride).tolist(), results, strict=True):
+                    total[top : top + side, left : left + side] += each
+        result = _mean_of_overlaps(total, side, stride)
         work = np.take(self.upscaler.model.costs, branches).sum() * side**2 / (height * width)
         return Run(result, branches, float(work), time.perf_counter() - start)
 
@@ -89,6 +92,19 @@ class PaperPatches:
         tables = self.upscaler.planner.tables
         bins = tables.bin_of(self._scorer.edge_scores(side_by_side))
         return tables.branch_of_bin(self.upscaler.rule, dial.eta, self._shares)[bins]
+
+
+def _mean_of_overlaps(total: NDArray[np.uint16], side: int, stride: int) -> Levels:
+    """Each pixel is the sum of one, two or four patches. Halves round up."""
+    down, across = (np.full(size, 2, np.uint16) for size in total.shape[:2])
+    for weights in (down, across):
+        for start in range(stride, len(weights) - side + 1, stride):
+            weights[start : start + side - stride] = 1
+    weights_of_row = {weight: (weight * across).repeat(3).reshape(-1, 3) for weight in (1, 2)}
+    result = np.empty(total.shape, np.uint8)
+    for row, sums, weight in zip(result, total, down.tolist(), strict=True):
+        row[...] = (sums * weights_of_row[weight] + 2) >> 2
+    return result
 
 
 Protocol = WholePictures | PaperPatches

@@ -109,6 +109,19 @@ inline NewJob finding_ranges(const NativeImage& image, const std::string& isa) {
   return new_job(cpu::value_ranges(kernels_named(isa), view, ranges.mutable_data()), 1, ranges);
 }
 
+inline NewJob comparing(const NativeImage& first, const NativeImage& second, const std::string& isa,
+                        int threads) {
+  const ImageView one = to_view(first), other = to_view(second);
+  require(std::get<2>(first) == std::get<2>(second), "the pictures must have one shape");
+  for (const ImageView& each : {one, other}) {
+    require(each.type == SampleType::kUint8 && each.channels == 3 && cpu::is_packed(each),
+            "only packed RGB bytes can be compared");
+  }
+  Array<double> sums({divide_up(one.height, cpu::kComparedRows), 3});
+  auto* bands = reinterpret_cast<cpu::Differences*>(sums.mutable_data());
+  return new_job(cpu::differences(kernels_named(isa), one, other, bands), threads, sums);
+}
+
 inline NewJob scoring(const NativeImage& image, int patch, int op, const std::string& isa,
                       int threads) {
   require_patch(patch);
@@ -129,6 +142,7 @@ inline NewJob interpolating(const NativeImage& source, const NativeImage& target
 
 inline void bind_pixels(py::module_& module) {
   using namespace py::literals;
+  module.def("comparing", comparing);
   module.def("copying", copying, "source"_a, "target"_a, "threads"_a, "where"_a = py::none(),
              "cell"_a = 1);
   module.def("finding_contrasts", finding_contrasts);

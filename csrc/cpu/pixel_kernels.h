@@ -58,6 +58,14 @@ struct Resampling {
   bool adds_to_target;
 };
 
+constexpr int kSsimWindow = 11;
+constexpr int kComparedColumns = 128;  // of a tile, whose rows of moments then stay in cache
+
+// Sums, in 8-bit levels: over samples, over pixels, and over the windows that fit whole.
+struct Differences {
+  double squared_error, squared_luma_error, ssim;
+};
+
 ARMCUDA_INLINE constexpr float full_scale(SampleType type) {
   return type == SampleType::kUint8 ? 255 : type == SampleType::kUint16 ? 65535 : 1;
 }
@@ -72,6 +80,8 @@ struct PixelKernels {
   // In 8-bit levels, and at most `enough`. The window is at most a patch and its margins.
   int (*find_contrast)(const ImageView&, Span rows, Span columns, int enough);
   void (*find_range)(const ImageView&, float* lowest_and_highest);
+  // Of packed RGB bytes. A window counts for the tile that holds its top left pixel.
+  Differences (*compare_tile)(const ImageView&, const ImageView&, Span rows, Span columns);
   // The three of a resampling work on rows of floats, [x][channel], padded to whole vectors.
   // `row` begins with the sum of the terms at `columns.begin`.
   void (*load_terms)(const Resampling&, int y, Span columns, float* row);

@@ -49,6 +49,21 @@ std::unique_ptr<Work> value_ranges(const Kernels& kernels, const ImageView& imag
   });
 }
 
+std::unique_ptr<Work> differences(const Kernels& kernels, const ImageView& first,
+                                  const ImageView& second, Differences* sums) {
+  const int useful = int(int64_t(first.height) * first.width / kScoredPixelsPerThread);
+  return for_each_index(divide_up(first.height, kComparedRows), useful, [=, &kernels](int band) {
+    const Span rows{band * kComparedRows, std::min((band + 1) * kComparedRows, first.height)};
+    Differences& sum = sums[band] = {};
+    for (int left = 0; left < first.width; left += kComparedColumns) {
+      const Span columns{left, std::min(left + kComparedColumns, first.width)};
+      const Differences tile = kernels.compare_tile(first, second, rows, columns);
+      sum.squared_error += tile.squared_error, sum.ssim += tile.ssim;
+      sum.squared_luma_error += tile.squared_luma_error;
+    }
+  });
+}
+
 void interpolate(const Kernels& kernels, const Region& region, const ImageView& source,
                  const ImageView& target) {
   Scratch scratch(Scratch::kWorkspace);

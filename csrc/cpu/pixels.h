@@ -19,6 +19,12 @@ std::unique_ptr<Work> patch_contrasts(const Kernels& kernels, const ImageView& i
 // `ranges` is [band][lowest, highest]. If a band holds NaN, so does one of its two.
 std::unique_ptr<Work> value_ranges(const Kernels& kernels, const ImageView& image, float* ranges);
 
+constexpr int kComparedRows = 128;
+
+// `sums` has an entry for each band of `kComparedRows`, so that threads cannot change the total.
+std::unique_ptr<Work> differences(const Kernels& kernels, const ImageView& first,
+                                  const ImageView& second, Differences* sums);
+
 // Enlarges the patches of one region by bicubic interpolation.
 void interpolate(const Kernels& kernels, const Region& region, const ImageView& source,
                  const ImageView& target);

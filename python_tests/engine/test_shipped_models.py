@@ -11,7 +11,7 @@ from armcuda import Upscaler
 from armcuda.data.codecs import compress_jpeg, compress_video
 from armcuda.data.folders import PictureFolder
 from armcuda.data.graphics import dot_screen
-from armcuda.data.metrics import luma, shave
+from armcuda.data.metrics import compare, shave
 from armcuda.data.reduction import crop_to_multiple, reduce_bicubic, resize
 from armcuda.models.catalogue import WEIGHTS, shipped_models
 from armcuda.networks.costs import multiply_adds, receptive_radius
@@ -157,10 +157,10 @@ def test_a_patch_is_what_its_branch_gives_on_the_whole_image():
 def test_set5(name, scale, decibels):
     upscaler, pictures = Upscaler(name, scale), PictureFolder(shared("images/test/Set5"), scale)
     figures = [
-        quality(luma(upscaler(each.given_input, branch=-1)), luma(each.truth), scale)
+        compare(shave(upscaler(each.given_input, branch=-1), scale), shave(each.truth, scale))
         for each in pictures
     ]
-    assert np.mean(figures) >= decibels
+    assert np.mean([each.psnr_y for each in figures]) >= decibels
 
 
 @pytest.fixture(scope="module")

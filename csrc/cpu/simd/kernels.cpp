@@ -1,4 +1,5 @@
 // Compiled once for each instruction set.
+#include "cpu/simd/compare.h"
 #include "cpu/simd/contrast.h"
 #include "cpu/simd/range.h"
 #include "cpu/simd/resample.h"
@@ -7,7 +8,8 @@
 
 namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET {
 
-extern const PixelKernels kPixels = {stretch_row, write_row,  score_patch,   find_contrast,
-                                     find_range,  load_terms, filter_across, filter_down};
+extern const PixelKernels kPixels = {stretch_row,   write_row,     score_patch,
+                                     find_contrast, find_range,    compare_tile,
+                                     load_terms,    filter_across, filter_down};
 
 }  // namespace armcuda::cpu::ARMCUDA_INSTRUCTION_SET
