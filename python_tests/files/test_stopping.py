@@ -190,7 +190,8 @@ def test_a_lack_of_memory_is_called_that(stage, error, tmp_path, monkeypatch, ca
 
 
 @unix_only
-def test_a_forked_child_enlarges_a_file_after_its_parent_has(tmp_path):
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif", "avif"])
+def test_a_forked_child_enlarges_a_file_after_its_parent_has(suffix, tmp_path):
     program = """
 import os, signal, sys
 from armcuda import upscale_file
@@ -201,4 +202,20 @@ if not os.fork():
     os._exit(0)
 sys.exit(os.wait()[1])
 """
-    assert run_python(program, save_picture(tmp_path / "a.jpg")).returncode == 0
+    assert run_python(program, save_picture(tmp_path / f"a.{suffix}")).returncode == 0
+
+
+@unix_only
+def test_a_forked_child_that_cannot_write_a_gif_says_so_and_does_not_hang(tmp_path):
+    program = """
+import os, signal, sys
+from armcuda import upscale_file
+upscale_file(sys.argv[1])
+if not os.fork():
+    signal.alarm(60)
+    upscale_file(sys.argv[1], scale=2)
+os.wait()
+"""
+    finished = run_python(program, save_picture(tmp_path / "a.gif"))
+    assert 'start processes with "spawn"' in finished.stderr
+    assert not (tmp_path / "a-x2.gif").exists()

@@ -54,9 +54,10 @@ def _deep(picture: Picture, quality: int) -> bytes:
         image = image.copy(xres=across, yres=down)
     keep = "all" if block or metadata.xmp else "icc"  # libvips would make up EXIF
     bits = picture.pages[0].bits
-    return bytes(
-        image.heifsave_buffer(compression="av1", bitdepth=bits, Q=quality, effort=0, keep=keep)
-    )
+    with vips.pool.in_use():
+        return bytes(
+            image.heifsave_buffer(compression="av1", bitdepth=bits, Q=quality, effort=0, keep=keep)
+        )
 
 
 def _repacked(coded: bytes, frames: int, plays: int, cicp: tuple[int, int] | None) -> bytes:

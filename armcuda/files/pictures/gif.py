@@ -32,7 +32,11 @@ def read(data: bytes) -> Picture:
             at += size + 1
         at += 1
         comments += [b"".join(pieces)] if pieces else []
-    return vips.read_frames("gif", data, False, Metadata(comments=tuple(comments)))
+    pages, animation = vips.read_header("gif", data, Metadata(comments=tuple(comments)))
+    height = pages[0].size.height
+    return Picture(
+        pages, lambda: vips.frames_of(vips.load("gif", data, n=-1), height), False, animation
+    )
 
 
 def write(picture: Picture, file: BinaryIO, encoding: Encoding) -> None:
@@ -56,7 +60,8 @@ def write(picture: Picture, file: BinaryIO, encoding: Encoding) -> None:
         if animation:
             vips.with_fields(tall, delay=[10 * n for n in whole_delays(animation.delays, 100)])
         np.empty(16 * page.size.area, np.uint8)  # a MemoryError, where libvips would abort
-        coded = tall.gifsave_buffer(keep_duplicate_frames=True, **EFFORT)
+        with vips.pool.in_use():
+            coded = tall.gifsave_buffer(keep_duplicate_frames=True, **EFFORT)
     # Comments go before the first frame, where readers look for them.
     header = _SCREEN + _palette_size(coded[10])
     if coded[header : header + 2] == b"\x21\xff":

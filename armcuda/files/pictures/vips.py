@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
+import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
@@ -13,10 +16,11 @@ import pyvips
 
 from armcuda import progress
 from armcuda.files.pictures import exif
-from armcuda.files.pictures.picture import CMYK, Animation, Metadata, Page, Picture, Raster
+from armcuda.files.pictures.picture import CMYK, Animation, Metadata, Page, Raster
 from armcuda.images.size import Size
 
 Image = Any  # pyvips has no type annotations
+Header = tuple[list[Page], Animation | None]
 
 # Its cache of operations would keep the last hundred pictures in memory.
 pyvips.cache_set_max(0)
@@ -24,7 +28,36 @@ pyvips.cache_set_max(0)
 _decoding = threading.Lock()
 _STRIP_PIXELS = 2**19
 
+
+class _Pool:
+    """libvips's own threads, which its savers need. A forked child waits for ever for idle ones."""
+
+    IDLE_SECONDS = 16  # after which they have ended
+
+    def __init__(self) -> None:
+        self._ends_at, self._is_lost = -math.inf, False
+
+    def after_fork(self) -> None:
+        self._is_lost |= time.monotonic() < self._ends_at
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        if self._is_lost:
+            raise RuntimeError(
+                "this process was forked just after its parent wrote a GIF or a deep AVIF, so "
+                'libvips cannot write another: start processes with "spawn" or "forkserver"'
+            )
+        self._ends_at = math.inf
+        try:
+            yield
+        finally:
+            self._ends_at = time.monotonic() + self.IDLE_SECONDS
+
+
+pool = _Pool()
+
 if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.after_fork)
     os.register_at_fork(
         before=_decoding.acquire,
         after_in_parent=_decoding.release,
@@ -109,15 +142,10 @@ def page_of(image: Image, metadata: Metadata) -> Page:
     )
 
 
-def read_frames(loader: str, data: bytes, lossy: bool, metadata: Metadata | None = None) -> Picture:
-    """A GIF or a WebP, still or moving."""
+def read_header(loader: str, data: bytes, metadata: Metadata | None = None) -> Header:
+    """Of a GIF or a WebP, still or moving."""
     header, animation = load(loader, data), None
     if (count := field(header, "n-pages", 1)) > 1:
         delays = [Fraction(ms, 1000) for ms in header.get("delay")]
         animation = Animation(delays, header.get("loop"))
-    page = page_of(header, metadata or metadata_of(header))
-
-    def frames() -> Iterator[Raster]:
-        return frames_of(load(loader, data, n=-1), header.height)
-
-    return Picture([page] * count, frames, lossy, animation)
+    return [page_of(header, metadata or metadata_of(header))] * count, animation
