@@ -171,20 +171,30 @@ class Pipeline(Passes):
             target = views.image_at(result, index, bgr)
             progress.report(index / len(sources))
             with progress.part(index / len(sources), (index + 1) / len(sources)):
-                if size == self.sizing.enlarged and self.sizing.scales:
-                    self.run_passes(source, target, routings, self.wrap, detect_grey)
-                elif is_still and len(boxes := band_boxes(self, source)) > 1:
-                    for _ in run_bands(self, source, boxes, routings, target):
-                        pass
-                else:
-                    large = self.run_passes(source, None, routings, self.wrap, detect_grey)
-                    resize(large, target, wrap=self.wrap, threads=self.placement.thread_count)
+                self._enlarge_one(source, target, routings, detect_grey, may_use_bands=is_still)
         if is_spread:  # the first image has made the engine
             self._enlarge_side_by_side(Part(placed[1:], size, result[1:], bgr), routings)
         if direct and views.is_tensor(out):
             # Autograd must learn that the tensor changed behind its back.
             sys.modules["torch"].autograd.graph.increment_version(out)
         return out if direct else bring_back(result, pixels, out)
+
+    def _enlarge_one(
+        self,
+        source: Image,
+        target: Image,
+        routings: Sequence[Routing],
+        detect_grey: bool,
+        may_use_bands: bool,
+    ) -> None:
+        if target.size == self.sizing.enlarged and self.sizing.scales:
+            self.run_passes(source, target, routings, self.wrap, detect_grey)
+        elif may_use_bands and len(boxes := band_boxes(self, source)) > 1:
+            for _ in run_bands(self, source, boxes, routings, target):
+                pass
+        else:
+            large = self.run_passes(source, None, routings, self.wrap, detect_grey)
+            resize(large, target, wrap=self.wrap, threads=self.placement.thread_count)
 
     def _suits_one_thread_each(self, images: int) -> bool:
         is_small = images > 2 and self.sizing.source.area <= SMALL_IMAGE_PIXELS
