@@ -19,6 +19,7 @@ from pathlib import Path
 import av
 import numpy as np
 from harness import DATA, print_table, processor, time_in_turns
+from PIL import Image, ImageOps
 
 from armcuda.ffmpeg.formats import Sampling
 from armcuda.files.settings import Settings
@@ -26,7 +27,7 @@ from armcuda.files.video.encoders import USUAL
 from armcuda.images.size import Size
 from armcuda.native import default_threads
 
-INPUT_CRF = 20
+INPUT_CRF, SHOT_FRAMES = 20, 30
 RACES = ((540, "video"), (480, "drawn"))  # the lines of the input, and the model
 Contestant = Callable[[Path, Path], object]  # (source, result)
 
@@ -69,6 +70,27 @@ def reduced(clip: Path, size: tuple[int, int], frames: int, path: Path) -> Path:
     scale = "scale={}:{}:flags=bicubic,setpts=N/30/TB".format(*size)
     coding = ["-r", 30, "-an", "-c:v", "libx264", "-preset", "veryfast", "-crf", INPUT_CRF]
     ffmpeg("-stream_loop", -1, "-i", clip, "-vf", scale, "-frames:v", frames, *coding, path)
+    return path
+
+
+def animate(drawings: Path, path: Path) -> Path:
+    """A cartoon: shots of a figure that moves in every other frame. The last one pans as well."""
+    files = sorted(drawings.iterdir())
+    figures = [each for each in files if each.name.startswith("clipart")]
+    scenes = [each for each in files if each not in figures]
+    with av.open(path, "w") as film:
+        stream = film.add_stream("libx264", 30, {"crf": "8", "preset": "ultrafast"})
+        stream.width, stream.height = 1280, 720
+        for scene, figure in zip(scenes, figures, strict=False):
+            behind = ImageOps.fit(Image.open(scene).convert("RGB"), (1400, 720))
+            before = ImageOps.contain(Image.open(figure).convert("RGB"), (480, 480))
+            inked = before.convert("L").point(lambda level: 255 * (level < 245))
+            for step in range(SHOT_FRAMES):
+                left = 4 * step * (scene == scenes[-1])
+                frame = behind.crop((left, 0, left + 1280, 720))
+                frame.paste(before, (150 + 25 * (step // 2), 200 + 7 * (step // 2 % 3)), inked)
+                film.mux(stream.encode(av.VideoFrame.from_image(frame)))
+        film.mux(stream.encode())
     return path
 
 
@@ -132,6 +154,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=["speed", "quality"])
     parser.add_argument("clips", nargs="*", type=Path, default=sorted(DATA.glob("video/*.mp4")))
+    parser.add_argument("--drawings", type=Path, default=DATA / "images/drawn/test")
     parser.add_argument("--frames", type=int, default=150)
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--deadline-ms", type=float, help="also run with this deadline")
@@ -139,8 +162,9 @@ def main() -> None:
     arguments = parser.parse_args()
     print(f"{processor()}, {default_threads()} threads")
     measure, columns = {"speed": speed, "quality": quality}[arguments.measure], {}
-    for clip in arguments.clips:
-        with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder:
+        cartoon = animate(arguments.drawings, Path(folder, "cartoon.mp4"))
+        for clip in (*arguments.clips, cartoon):
             columns[clip.stem] = measure(clip, Path(folder), arguments)
     print_table("Whole files", columns)
 
