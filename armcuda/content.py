@@ -12,7 +12,7 @@ from armcuda.images.adapters import is_frame
 from armcuda.images.pil import PilAdapter, holds_data, is_pil_image, was_lossy
 from armcuda.images.size import Size
 from armcuda.images.views import Pixels
-from armcuda.judge import judge_frames
+from armcuda.judge import FILM_MARGIN, judge_frames
 from armcuda.models.defaults import Content
 
 JUDGED_IMAGES = 8  # of a batch or a film
@@ -35,7 +35,7 @@ def data_content(lossy: bool) -> Content:
 
 
 def is_cartoon(frames: Iterable[Pixels]) -> bool:
-    return judge_frames(frames).drawn
+    return judge_frames(frames, FILM_MARGIN).drawn
 
 
 def declared_content(image: Any) -> Content:

@@ -10,6 +10,7 @@ import av
 import harness
 import numpy as np
 
+from armcuda.content import is_cartoon
 from armcuda.data.codecs import compress_jpeg, compress_video, compress_webp
 from armcuda.data.damage import add_noise
 from armcuda.data.folders import PictureFolder
@@ -75,12 +76,14 @@ def main() -> None:
     parser.add_argument("--drawings", type=Path, nargs="*", default=[images / "drawn/test"])
     parser.add_argument("--clips", type=Path, nargs="*", default=harness.DATA.glob("video/*.mp4"))
     options = parser.parse_args()
-    print_accuracy(options.photos, False)
-    print_accuracy(options.drawings, True)
+    for drawn, folders in enumerate((options.photos, options.drawings)):
+        if folders:
+            print_accuracy(folders, bool(drawn))
     for clip in options.clips:
         with av.open(clip) as container:
             frames = islice(container.decode(video=0), 0, 120, 10)
-            print(clip.name, judge_frames(frame.to_ndarray(format="rgb24") for frame in frames))
+            drawn = is_cartoon(frame.to_ndarray(format="rgb24") for frame in frames)
+            print(clip.name, "is a cartoon" if drawn else "is no cartoon")
     print_times()
 
 

@@ -62,6 +62,8 @@ class Damage:
     only_noise: float = 0  # of the noisy ones, which then meet no codec
     earlier_jpeg: float = 0  # these are compressed twice, as are most that change their size
     codecs: Mapping[str, Codec] = field(default_factory=dict)  # at most one of them
+    # Moves the codecs' grid at random, so that a network cannot learn where it lies.
+    moves_grid: bool = True
     # Above 1, each input is a frame of a sequence that is only downscaled and coded.
     frames: int = 1
 
@@ -83,7 +85,7 @@ class Damage:
         if happens(self.clean):
             small = downscale(truth)
             if happens(self.barely_lossy):
-                small, _ = _compress(small, "jpeg", BARELY_LOSSY, rng)
+                small, _ = self._compress(small, "jpeg", BARELY_LOSSY, rng)
             return small, 0
         height, width, severities = len(truth) // scale, truth.shape[1] // scale, [0.0]
         if happens(self.halftone):
@@ -108,7 +110,7 @@ class Damage:
             if not resized and happens(self.only_noise):
                 return small, max(severities)
         if happens(max(self.earlier_jpeg, RESIZED_JPEG_SHARE * resized)):
-            small, harshness = _compress(small, "jpeg", self.codecs["jpeg"].settings, rng)
+            small, harshness = self._compress(small, "jpeg", self.codecs["jpeg"].settings, rng)
             severities.append(harshness)
         if resized:
             small = resize(small, height, width, Image.Resampling(rng.choice(SMOOTH_FILTERS)))
@@ -122,8 +124,6 @@ class Damage:
         if rng.random() < self.other_reduction:
             seed = rng.integers(2**32)  # the same filter for each frame
             small = [reduce_at_random(each, scale, np.random.default_rng(seed)) for each in truths]
-        elif usual is reduce_bicubic:  # which takes any number of channels, and so all at once
-            small = np.split(reduce_bicubic(np.concatenate(truths, 2), scale), len(truths), 2)
         else:
             small = [usual(each, scale) for each in truths]
         frames = np.stack(small)
@@ -133,8 +133,30 @@ class Damage:
         draw = rng.random()
         for name, codec in self.codecs.items():
             if (draw := draw - codec.share) < 0:
-                return _compress(small, name, codec.settings, rng)
+                return self._compress(small, name, codec.settings, rng)
         return small, 0
+
+    def _compress(
+        self, picture: Levels, codec: str, settings: tuple[int, int], rng: np.random.Generator
+    ) -> tuple[Levels, float]:
+        height, width = picture.shape[-3:-1]
+        top, left = (rng.integers(CODEC_BLOCK, size=2) * self.moves_grid).tolist()
+        bottom, right = -(top + height) % CODEC_BLOCK, -(left + width) % CODEC_BLOCK
+        padded = np.pad(
+            picture, ((0, 0), (top, bottom), (left, right), (0, 0))[-picture.ndim :], "symmetric"
+        )
+        setting = int(rng.integers(min(settings), max(settings), endpoint=True))
+        if picture.ndim == 4:
+            damaged = compress_frames(padded, codec, setting)
+        elif codec == "jpeg":
+            damaged = compress_jpeg(padded, setting, rng.random() < FULL_CHROMA_SHARE)
+        elif codec == "webp":
+            damaged = compress_webp(padded, setting)
+        else:
+            damaged = compress_video(padded, codec, setting)
+        return damaged[..., top : top + height, left : left + width, :], _severity(
+            setting, settings
+        )
 
 
 DAMAGES = {
@@ -165,17 +187,17 @@ DAMAGES = {
         other_reduction=0.4,
         clean=0.12,
         barely_lossy=0.5,
-        halftone=0.04,
-        earlier_size=0.12,
-        blur=0.1,
-        sharpening=0.1,
-        noise=0.25,
-        noise_levels=(3, 28),
-        coarse_noise=0.3,
-        only_noise=0.4,
+        halftone=0.02,
+        earlier_size=0.06,
+        blur=0.08,
+        sharpening=0.05,
+        noise=0.22,
+        noise_levels=(3, 30),
+        coarse_noise=0.6,
+        only_noise=0.15,
         earlier_jpeg=0.1,
         codecs={
-            "jpeg": Codec(0.74, (89, 30)),
+            "jpeg": Codec(0.84, (92, 30)),
             "webp": Codec(0.08, (90, 40)),
             "h264": Codec(0.03, (22, 34)),
         },
@@ -259,28 +281,6 @@ def _blur(rng: np.random.Generator) -> ImageFilter.Filter:
 
 def _sharpen(rng: np.random.Generator) -> ImageFilter.Filter:
     return ImageFilter.UnsharpMask(rng.uniform(*HALO_RADII), int(rng.integers(40, 160)), 0)
-
-
-def _compress(
-    picture: Levels, codec: str, settings: tuple[int, int], rng: np.random.Generator
-) -> tuple[Levels, float]:
-    # A random margin moves the codec's grid, so that a network cannot learn where it lies.
-    height, width = picture.shape[-3:-1]
-    top, left = (int(offset) for offset in rng.integers(CODEC_BLOCK, size=2))
-    bottom, right = -(top + height) % CODEC_BLOCK, -(left + width) % CODEC_BLOCK
-    padded = np.pad(
-        picture, ((0, 0), (top, bottom), (left, right), (0, 0))[-picture.ndim :], "symmetric"
-    )
-    setting = int(rng.integers(min(settings), max(settings), endpoint=True))
-    if picture.ndim == 4:
-        damaged = compress_frames(padded, codec, setting)
-    elif codec == "jpeg":
-        damaged = compress_jpeg(padded, setting, rng.random() < FULL_CHROMA_SHARE)
-    elif codec == "webp":
-        damaged = compress_webp(padded, setting)
-    else:
-        damaged = compress_video(padded, codec, setting)
-    return damaged[..., top : top + height, left : left + width, :], _severity(setting, settings)
 
 
 def _severity(setting: int, settings: tuple[int, int]) -> float:

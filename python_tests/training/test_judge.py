@@ -6,14 +6,16 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
+from scipy.fft import dctn
 from skimage import data
+from skimage.color import rgb2ypbpr
 from training.picture_sets import photograph
 
 from armcuda import judge as module
-from armcuda.data.codecs import compress_jpeg, compress_video
+from armcuda.data.codecs import compress_jpeg, compress_video, compress_webp
 from armcuda.data.damage import add_noise
 from armcuda.data.reduction import resize, to_grey
-from armcuda.judge import Verdict, judge, judge_frames, sample_strip
+from armcuda.judge import Verdict, judge, judge_frames, spectra, take_samples
 from armcuda.models.catalogue import shipped_models
 from armcuda.training import judge as training
 
@@ -50,7 +52,8 @@ def test_photographs_are_told_clean_or_damaged(source):
     assert judge(clean) == judge(to_grey(clean)) == Verdict(damaged=False, drawn=False)
     jpeg = compress_jpeg(clean, 60)
     noisy = add_noise(clean, 10, np.random.default_rng(0))
-    for damaged in (jpeg, to_grey(jpeg), resize(jpeg, 333, 371), noisy):
+    mild = compress_jpeg(clean, 80), compress_webp(clean, 70), compress_video(clean, "h264", 30)
+    for damaged in (jpeg, jpeg[3:, 5:], to_grey(jpeg), resize(jpeg, 333, 371), noisy, *mild):
         assert judge(damaged) == Verdict(damaged=True, drawn=False)
 
 
@@ -76,12 +79,27 @@ def test_a_flat_picture_of_any_shape_is_clean(shape):
 
 def test_neither_hidden_pixels_nor_strides_change_what_is_seen():
     picture = np.dstack([clean_photograph(), np.full((200, 300), 255, np.uint8)])
-    assert np.array_equal(sample_strip(picture), sample_strip(picture[:, :, :3]))
+    assert np.array_equal(take_samples(picture), take_samples(picture[:, :, :3]))
     picture[:, 100:, 3] = 0
     noisy = picture.copy()
     noisy[:, 100:, :3] = np.random.default_rng(0).integers(256, size=(200, 200, 3))
     turned = np.asfortranarray(noisy[::-1])[::-1]
-    assert np.array_equal(sample_strip(turned), sample_strip(picture))
+    assert np.array_equal(take_samples(turned), take_samples(picture))
+
+
+def test_spectra_are_the_cosine_transforms_of_luma_and_chroma():
+    samples = np.random.default_rng(0).integers(256, size=(5, 48, 48, 3), dtype=np.uint8)
+    planes = 255 * rgb2ypbpr(samples)
+    blocks = (planes - planes.mean((1, 2), keepdims=True)).reshape(60, 4, 12, 4, 3)
+    wanted = dctn(blocks, axes=(1, 3), norm="ortho").reshape(240, 48, 3).swapaxes(0, 1)
+    found = spectra(samples)
+    assert np.sign(found) * np.expm1(2 * np.abs(found)) == pytest.approx(wanted, abs=0.05)
+
+
+def test_samples_lie_on_the_grid_of_a_jpeg():
+    rows, columns = np.indices((211, 173), np.uint8)
+    corners = take_samples(np.dstack([rows, rows ^ columns, columns]))[:, 0, 0, ::2]
+    assert not (corners % 8).any() and len(np.unique(corners, axis=0)) == module.SAMPLES
 
 
 def test_it_needs_no_torch_and_is_no_model_to_choose():
