@@ -198,4 +198,4 @@ def test_restore_is_near_its_teacher_and_as_near_the_truth_as_lanczos(photos, jp
         ours, references = student(small), (teacher(small), truth)
         gains.append([quality(ours, each, 4) - quality(lanczos, each, 4) for each in references])
     to_teacher, to_truth = np.mean(gains, 0)
-    assert to_teacher >= 3.85 and to_truth >= -0.15
+    assert to_teacher >= 4 and to_truth >= -0.1
