@@ -101,7 +101,7 @@ def test_drawn_keeps_screentone_even_and_skips_flat_colour(scale):
     assert upscaler.plan(flat).cost == 0
 
 
-@pytest.mark.parametrize("scale", [2, 3, 4])
+@pytest.mark.parametrize("scale", [1, 2, 3, 4])
 def test_restore_more_than_halves_heavy_noise(scale):
     noisy = (128 + np.random.default_rng(0).normal(0, 18, (64, 64, 3))).astype(np.uint8)
     assert Upscaler("restore", scale)(noisy).std() < 18 / 2
