@@ -171,7 +171,10 @@ class Pipeline(Passes):
             target = views.image_at(result, index, bgr)
             progress.report(index / len(sources))
             with progress.part(index / len(sources), (index + 1) / len(sources)):
-                self._enlarge_one(source, target, routings, detect_grey, may_use_bands=is_still)
+                if target.size == self.sizing.enlarged and self.sizing.scales:
+                    self.run_passes(source, target, routings, self.wrap, detect_grey)
+                else:
+                    self._enlarge_and_resize(source, target, routings, detect_grey, is_still)
         if is_spread:  # the first image has made the engine
             self._enlarge_side_by_side(Part(placed[1:], size, result[1:], bgr), routings)
         if direct and views.is_tensor(out):
@@ -179,7 +182,7 @@ class Pipeline(Passes):
             sys.modules["torch"].autograd.graph.increment_version(out)
         return out if direct else bring_back(result, pixels, out)
 
-    def _enlarge_one(
+    def _enlarge_and_resize(
         self,
         source: Image,
         target: Image,
@@ -187,9 +190,7 @@ class Pipeline(Passes):
         detect_grey: bool,
         may_use_bands: bool,
     ) -> None:
-        if target.size == self.sizing.enlarged and self.sizing.scales:
-            self.run_passes(source, target, routings, self.wrap, detect_grey)
-        elif may_use_bands and len(boxes := band_boxes(self, source)) > 1:
+        if may_use_bands and len(boxes := band_boxes(self, source)) > 1:
             for _ in run_bands(self, source, boxes, routings, target):
                 pass
         else:
