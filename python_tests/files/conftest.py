@@ -6,4 +6,4 @@ from armcuda.judge import Verdict
 @pytest.fixture
 def all_looks_clean(monkeypatch):
     """The judge may take a test pattern for damage, and these tests are about something else."""
-    monkeypatch.setattr("armcuda.content.judge_frames", lambda _frames: Verdict(False, False))
+    monkeypatch.setattr("armcuda.content.judge_frames", lambda *_: Verdict(False, False))
